@@ -9,7 +9,8 @@ use bytesize::ByteSize;
 use enclave_query_workload::{Job, Mode, queries};
 
 use crate::contender::Contender;
-use crate::owner::{Broker, Owner};
+use crate::owner::Owner;
+use crate::server::Server;
 use crate::{answers, data};
 
 const CODEC: &str = "snappy";
@@ -75,7 +76,7 @@ impl Args {
     }
 }
 
-fn refuse_stranger(owner: &Owner, broker: &Broker, image: &Path) -> Result<()> {
+fn refuse_stranger(owner: &Owner, broker: &Server, image: &Path) -> Result<()> {
     let output = owner.enclave(image, broker).output()?;
     ensure!(!output.status.success() && output.stdout.is_empty(), "an enclave that is not approved got an answer");
     let log = fs::read_to_string(owner.folder.join("audit.jsonl"))?;

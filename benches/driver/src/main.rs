@@ -11,6 +11,7 @@ mod owner;
 mod paper;
 mod race;
 mod results;
+mod server;
 mod service;
 mod set_up;
 mod soak;

@@ -15,7 +15,8 @@ use futures::TryStreamExt;
 use serde_json::json;
 
 use crate::contender::Contender;
-use crate::owner::{Broker, Owner};
+use crate::owner::Owner;
+use crate::server::Server;
 use crate::service::{Service, answer};
 use crate::{answers, data};
 
@@ -168,7 +169,7 @@ async fn sort(session: &mut Session, totals: &answers::Rows) -> Result<Statistic
 }
 
 /// Only a program that embeds the library can load a table, so this uses the tests' probe.
-fn load(owner: &Owner, broker: &Broker, heap: ByteSize) -> Result<()> {
+fn load(owner: &Owner, broker: &Server, heap: ByteSize) -> Result<()> {
     let image = resize(owner, "probe", heap)?;
     owner.approve(&image)?;
     let mut probe = Contender::start(owner.enclave(&image, broker))?;

@@ -2,15 +2,16 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use enclave_query_sdk::Run;
 use enclave_query_workload::TABLES;
 
 use crate::contender::Contender;
+
+use crate::server::Server;
 
 /// Marks a folder as one that this program made, and so may delete.
 const MARKER: &str = ".tpch";
@@ -23,12 +24,6 @@ const CONFIG: &str = "enclave-query.toml";
 pub(crate) struct Owner {
     pub(crate) folder: PathBuf,
     program: PathBuf,
-}
-
-/// A running broker, which ends when this is dropped.
-pub(crate) struct Broker {
-    pub(crate) address: String,
-    process: Child,
 }
 
 impl Owner {
@@ -101,34 +96,22 @@ impl Owner {
         self.command(["policy", "approve", "--name", "tpch", "--tables", "*"]).arg(image).run()
     }
 
-    pub(crate) fn start_broker(&self) -> Result<Broker> {
-        let mut command = self.command(["--child", "--quiet", "broker", "--listen", "127.0.0.1:0"]);
-        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let mut line = String::new();
-        BufReader::new(process.stdout.as_mut().context("no output")?).read_line(&mut line)?;
-        let address = line.trim().strip_prefix("listening on ").context("the broker did not start")?.to_owned();
-        Ok(Broker { address, process })
+    pub(crate) fn start_broker(&self) -> Result<Server> {
+        Server::start(&mut self.command(Server::arguments("broker")))
     }
 
     /// The command that runs `image` as an enclave, and leaves the policy as it is.
-    pub(crate) fn enclave(&self, image: &Path, broker: &Broker) -> Command {
+    pub(crate) fn enclave(&self, image: &Path, broker: &Server) -> Command {
         let mut command = self.command(["run", "--no-approve", "--broker", &broker.address]);
         command.arg(image);
         command
     }
 
     /// Starts the TPC-H program.
-    pub(crate) fn start_tpch(&self, image: &Path, broker: &Broker, threads: Option<usize>) -> Result<Contender> {
+    pub(crate) fn start_tpch(&self, image: &Path, broker: &Server, threads: Option<usize>) -> Result<Contender> {
         let mut command = self.enclave(image, broker);
         command.arg("--driven").args(threads.iter().flat_map(|threads| ["--threads".to_owned(), threads.to_string()]));
         Contender::start(command)
-    }
-}
-
-impl Drop for Broker {
-    fn drop(&mut self) {
-        // It ends with its standard input, which waiting closes.
-        let _ = self.process.wait();
     }
 }
 

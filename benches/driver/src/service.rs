@@ -1,9 +1,9 @@
 //! A running `serve`, and an analyst's sessions with it.
 
 use std::fs;
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -12,12 +12,12 @@ use enclave_query_sdk::Run;
 use futures::TryStreamExt;
 
 use crate::answers::Rows;
-use crate::owner::{Broker, Owner};
+use crate::owner::Owner;
+use crate::server::Server;
 
 /// It ends when it is dropped.
 pub(crate) struct Service {
-    pub(crate) address: String,
-    process: Child,
+    pub(crate) server: Server,
     metrics: SocketAddr,
     profile: Profile,
     identity: Identity,
@@ -25,24 +25,21 @@ pub(crate) struct Service {
 
 impl Service {
     /// Runs `serve` with these flags, on any core or pinned to one.
-    pub(crate) fn start(owner: &Owner, broker: &Broker, flags: &[&str], core: Option<usize>) -> Result<Self> {
+    pub(crate) fn start(owner: &Owner, broker: &Server, flags: &[&str], core: Option<usize>) -> Result<Self> {
         let metrics = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-        let mut serve = owner.command(["--child", "--quiet", "serve", "--listen", "127.0.0.1:0"]);
+        let mut serve = owner.command(Server::arguments("serve"));
         serve.args(["--broker", &broker.address, "--metrics", &metrics.to_string()]).args(flags);
         if let Some(core) = core {
             let mut pinned = Command::new("taskset");
             pinned.args(["--cpu-list", &core.to_string()]).arg(serve.get_program()).args(serve.get_args());
             serve = pinned;
         }
-        let mut process = serve.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let mut line = String::new();
-        BufReader::new(process.stdout.as_mut().context("no output")?).read_line(&mut line)?;
-        let address = line.trim().strip_prefix("listening on ").context("the service did not start")?.to_owned();
+        let server = Server::start(&mut serve)?;
 
         let profile = owner.folder.join("profile.toml");
-        fs::write(&profile, owner.command(["profile", "export", "--service", &address]).read()?)?;
+        fs::write(&profile, owner.command(["profile", "export", "--service", &server.address]).read()?)?;
         let (profile, identity) = (Profile::load(profile)?, Identity::load(owner.folder.join("analyst.key"))?);
-        Ok(Self { address, process, metrics, profile, identity })
+        Ok(Self { server, metrics, profile, identity })
     }
 
     pub(crate) async fn connect(&self) -> Result<Session> {
@@ -55,13 +52,6 @@ impl Service {
         connection.read_to_string(&mut page)?;
         let value = page.lines().find_map(|line| line.strip_prefix(&format!("enclave_query_{name} ")));
         Ok(value.with_context(|| format!("the service has no metric {name}"))?.parse()?)
-    }
-}
-
-impl Drop for Service {
-    fn drop(&mut self) {
-        // It ends with its standard input, which waiting closes.
-        let _ = self.process.wait();
     }
 }
 

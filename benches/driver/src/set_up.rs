@@ -8,8 +8,9 @@ use enclave_query_sdk::Run;
 use serde::Serialize;
 
 use crate::data::Data;
-use crate::owner::{Broker, Owner};
+use crate::owner::Owner;
 use crate::results::Platform;
+use crate::server::Server;
 
 #[derive(clap::Args, Serialize)]
 pub(crate) struct SetUp {
@@ -45,7 +46,7 @@ pub(crate) struct Site {
     pub(crate) data: Data,
     pub(crate) plain: PathBuf,
     pub(crate) owner: Owner,
-    broker: Broker,
+    broker: Server,
     image: PathBuf,
 }
 

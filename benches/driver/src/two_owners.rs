@@ -8,7 +8,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use self::stage::{Server, Stage};
+use self::stage::Stage;
+use crate::server::Server;
 
 const SQL: &str = include_str!("two_owners/conversions.sql");
 const DAY: &str = "2024-05-06";

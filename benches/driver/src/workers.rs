@@ -10,7 +10,8 @@ use enclave_query_workload::queries;
 
 use crate::answers::{self, Rows};
 use crate::data;
-use crate::owner::{Broker, Owner};
+use crate::owner::Owner;
+use crate::server::Server;
 use crate::service::{Service, answer};
 
 const CODEC: &str = "snappy";
@@ -69,14 +70,14 @@ impl Args {
         queries::NUMBERS.filter(|&number| self.only.is_empty() || self.only.contains(&(number as u8)))
     }
 
-    fn cluster(&self, owner: &Owner, broker: &Broker) -> Result<Cluster> {
+    fn cluster(&self, owner: &Owner, broker: &Server) -> Result<Cluster> {
         let (count, cores) = (usize::from(self.workers), std::thread::available_parallelism()?.get());
         ensure!(!self.speed_up || count <= cores, "{count} workers need as many cores, and there are {cores}");
         let limits: &[&str] = if self.speed_up { &ONE_THREAD } else { &COLD };
         let start =
             |core| Service::start(owner, broker, &[limits, &["--worker"]].concat(), self.speed_up.then_some(core));
         let workers = (0..count).map(start).collect::<Result<Vec<_>>>()?;
-        let addresses = workers.iter().map(|worker| &*worker.address).collect::<Vec<_>>().join(",");
+        let addresses = workers.iter().map(|worker| &*worker.server.address).collect::<Vec<_>>().join(",");
         let coordinator = Service::start(owner, broker, &[limits, &["--workers", &addresses]].concat(), None)?;
         Ok(Cluster { coordinator, _workers: workers })
     }

@@ -158,7 +158,7 @@ impl Grants {
         let query = purpose.run.as_ref().map(|run| (run.query.clone(), Digest::of(sql.as_bytes())));
         let id: GrantId =
             self.ledger().insert(holder, Granted { analyst: record.analyst_key, query, manifests, shared: None });
-        Ok(Reply::Granted(Grant { id, time: Utc::now().timestamp_nanos_opt().unwrap_or(i64::MAX), tables }))
+        Ok(Reply::Granted(Grant { id, time: now(), tables }))
     }
 
     fn release(
@@ -230,4 +230,9 @@ impl Grants {
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
         self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The owner's time, as a grant gives it.
+fn now() -> i64 {
+    Utc::now().timestamp_nanos_opt().unwrap_or(i64::MAX)
 }

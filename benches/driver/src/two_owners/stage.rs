@@ -1,11 +1,12 @@
 //! The demo's folder, in which each party has its own, and types its commands.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+
+use crate::server::Server;
 
 /// Marks a folder as one that this program made, and so may delete.
 const MARKER: &str = ".two-owners";
@@ -13,12 +14,6 @@ const MARKER: &str = ".two-owners";
 pub(super) struct Stage {
     root: PathBuf,
     program: PathBuf,
-}
-
-/// A running broker or service, which ends when this is dropped.
-pub(super) struct Server {
-    pub(super) address: String,
-    process: Child,
 }
 
 impl Stage {
@@ -54,13 +49,7 @@ impl Stage {
     }
 
     pub(super) fn start(&self, party: &str, server: &str) -> Result<Server> {
-        let mut command = self.command(party);
-        command.args(["--child", "--quiet", server, "--listen", "127.0.0.1:0"]);
-        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        let mut line = String::new();
-        BufReader::new(process.stdout.as_mut().context("no output")?).read_line(&mut line)?;
-        let address = line.trim().strip_prefix("listening on ").with_context(|| format!("{server} did not start"))?;
-        Ok(Server { address: address.to_owned(), process })
+        Server::start(self.command(party).args(Server::arguments(server)))
     }
 
     pub(super) fn python(&self, arguments: &[&str]) -> Result<String> {
@@ -72,13 +61,6 @@ impl Stage {
         let mut command = Command::new(&self.program);
         command.current_dir(&self.root).env_remove("ENCLAVE_QUERY_IDENTITY").args(["-C", party]);
         command
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        // It ends with its standard input, which waiting closes.
-        let _ = self.process.wait();
     }
 }
 

@@ -3,13 +3,12 @@
 
 use std::sync::Arc;
 
-use chrono::Utc;
 use enclave_query_attest::Measurement;
 use enclave_query_protocol::broker::{Grant, GrantId, Reply, Team, WantedTable};
 use enclave_query_protocol::worker::MAX_WORKERS;
 use enclave_query_protocol::{Failure, Kind, PublicKey};
 
-use super::{Grants, Origin, Rights};
+use super::{Grants, Origin, Rights, now};
 use crate::audit::{Event, Record};
 use crate::ledger::Granted;
 
@@ -79,7 +78,6 @@ impl Grants {
         }
         (record.grant, record.team) = (Some(id), Some(shared.team.clone()));
         self.log(Event::Join, record)?;
-        let time = Utc::now().timestamp_nanos_opt().unwrap_or(i64::MAX);
-        Ok(Reply::Joined(Grant { id, time, tables }, shared.team.clone()))
+        Ok(Reply::Joined(Grant { id, time: now(), tables }, shared.team.clone()))
     }
 }
