@@ -171,6 +171,11 @@ impl Crook {
                 request.slot()[..last.len()].copy_from_slice(last);
                 return request.complete(DONE, length);
             }
+            "swap" => {
+                // A read of a spill file has several chunks, each the size of a small slot.
+                request.slot()[..length].rotate_left(abi::SMALL_SLOT_SIZE.min(length));
+                return request.complete(DONE, length);
+            }
             "full" => {
                 let reason = b"No space left on device\x1b[2J";
                 request.slot()[..reason.len()].copy_from_slice(reason);

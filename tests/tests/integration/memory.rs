@@ -41,8 +41,8 @@ fn sorts_aggregates_and_joins_finish_beyond_memory() {
 
 #[test]
 fn changed_spill_data_is_an_integrity_error() {
-    for (lie, reason) in [("spill-flip", "was changed"), ("spill-replay", "was changed"), ("spill-short", "cut short")]
-    {
+    let changes = ["spill-flip", "spill-swap", "spill-replay"].map(|lie| (lie, "was changed"));
+    for (lie, reason) in changes.into_iter().chain([("spill-short", "cut short")]) {
         SITE.probe_under(lie, 3, TIGHT).sql(SORT).fails("integrity", reason);
     }
 }
