@@ -43,12 +43,13 @@ pub(crate) const IMAGES: [Image; 7] = [
 ];
 
 /// The packages that run in an enclave.
-pub(crate) const ENCLAVE_PACKAGES: [&str; 10] = [
+pub(crate) const ENCLAVE_PACKAGES: [&str; 11] = [
     "enclave-query",
     "enclave-query-attest",
     "enclave-query-benches",
     "enclave-query-dataset",
     "enclave-query-examples",
+    "enclave-query-pages",
     "enclave-query-protocol",
     "enclave-query-ring",
     "enclave-query-runtime",

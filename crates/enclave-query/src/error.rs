@@ -1,11 +1,13 @@
 use std::any::Any;
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::parquet::errors::ParquetError;
 use enclave_query_protocol::{Failure, Kind};
+use futures::FutureExt;
 use tokio::task::JoinError;
 
 use crate::platform;
@@ -137,6 +139,11 @@ impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {
         Self::External(Box::new(error))
     }
+}
+
+/// Makes an error of a panic or a failed allocation. Whatever the future was changing must go with it.
+pub(crate) async fn caught<T>(future: impl Future<Output = T>) -> Result<T> {
+    AssertUnwindSafe(future).catch_unwind().await.map_err(Error::from_panic)
 }
 
 /// Only verified bytes are parsed, so this is about what the owner committed, not about the host.

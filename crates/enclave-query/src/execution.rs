@@ -1,7 +1,6 @@
 //! Runs a granted plan.
 
 use std::collections::BTreeMap;
-use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,12 +13,14 @@ use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use enclave_query_protocol::Kind;
-use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 
 use crate::engine::Core;
+use crate::error::caught;
 use crate::memory::Footprint;
 use crate::meter::Meter;
 use crate::owners::Grant;
+use crate::scan::OpenFiles;
 use crate::session::Planned;
 use crate::{Error, Result, Trailer, approved, parameters, workers};
 
@@ -27,6 +28,7 @@ use crate::{Error, Result, Trailer, approved, parameters, workers};
 pub(crate) struct Execution {
     pub(crate) grant: Grant,
     pub(crate) meter: Meter,
+    pub(crate) files: OpenFiles,
 }
 
 /// A query that has produced its first batch, or has ended.
@@ -42,6 +44,10 @@ pub(crate) struct Running {
 }
 
 impl Execution {
+    pub(crate) fn new(grant: Grant, meter: Meter) -> Arc<Self> {
+        Arc::new(Self { grant, meter, files: OpenFiles::default() })
+    }
+
     pub(crate) fn of(state: &SessionState) -> Result<Arc<Self>> {
         state.config().get_extension().ok_or_else(|| Error::new(Kind::Internal, "the query has no grant"))
     }
@@ -60,8 +66,7 @@ impl Running {
         let (plan, coordinator) = (parameters::bind(plan, parameters)?, may_use_workers.then_some(core));
         let pool = state.runtime_env().memory_pool.clone();
         let reserved = pool.reserved();
-        let first = AssertUnwindSafe(Self::attempt(coordinator, &plan, &state)).catch_unwind().await;
-        match first.unwrap_or_else(|panic| Err(Error::from_panic(panic))) {
+        match caught(Self::attempt(coordinator, &plan, &state)).await.flatten() {
             Err(error) if error.kind() == Kind::Memory => {
                 // The failed attempt's tasks have been aborted, and free their memory when they are next scheduled.
                 // Other queries may have taken some since, so the wait is bounded.
@@ -79,6 +84,7 @@ impl Running {
 
     async fn attempt(coordinator: Option<&Arc<Core>>, plan: &LogicalPlan, state: &SessionState) -> Result<Self> {
         let execution = Execution::of(state)?;
+        execution.meter.replanning();
         let shared = match coordinator {
             Some(core) => {
                 workers::run(core, plan, state).await.map_err(|error| execution.grant.without_files(error))?

@@ -40,6 +40,7 @@ mod scan;
 mod session;
 mod settings;
 mod spill;
+mod views;
 #[cfg_attr(not(target_env = "sgx"), path = "workers/absent.rs")]
 mod workers;
 

@@ -51,7 +51,6 @@ impl Meter {
     }
 
     /// Forgets the scans of a plan that is given up.
-    #[cfg(target_env = "sgx")]
     pub(crate) fn replanning(&self) {
         self.bytes_wanted.store(0, Relaxed);
         self.bytes_in_tables.store(0, Relaxed);

@@ -215,7 +215,7 @@ impl Session {
         state.mark_start_execution();
         state.execution_props_mut().query_execution_start_time =
             Some(chrono::DateTime::from_timestamp_nanos(grant.time));
-        state.config_mut().set_extension(Arc::new(Execution { grant, meter }));
+        state.config_mut().set_extension(Execution::new(grant, meter));
         Ok(state)
     }
 

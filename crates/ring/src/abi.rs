@@ -46,6 +46,8 @@ pub struct Control {
     pub submitted: Word,
     /// Written by the enclave: how many of its threads have nothing to do. While none has, the host need not wake it.
     pub idle_threads: Word,
+    /// Written by the enclave: nonzero while a thread looks for completions without pause, and so need not be woken.
+    pub watching: Word,
     /// Written by the enclave: how many completions it has collected. The host wakes it for one that has waited long.
     pub collected: Word,
     /// Written by the host: how many submissions it has taken.

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use futures::task::AtomicWaker;
 
-use crate::abi::{self, Completion, Control, Operation, SLOTS, Submission};
+use crate::abi::{self, Completion, Control, Operation, SLOTS, Submission, Word};
 
 /// How often the host looks for submissions while the enclave is too busy to wake it.
 const POLL_INTERVAL: Duration = Duration::from_millis(1);
@@ -176,8 +176,9 @@ impl Request {
     /// Hands the slot back, with `length` bytes of output.
     pub fn complete(self, status: u16, length: usize) {
         self.ring.post(Completion { slot: self.submission.slot, status, length: length as u32 });
-        let Control { idle_threads, host_asleep, .. } = self.ring.control();
-        if self.operation().is_urgent() || idle_threads.0.load(SeqCst) != 0 || host_asleep.0.load(SeqCst) != 0 {
+        let Control { idle_threads, watching, host_asleep, .. } = self.ring.control();
+        let is_set = |word: &Word| word.0.load(SeqCst) != 0;
+        if !is_set(watching) && (self.operation().is_urgent() || is_set(idle_threads) || is_set(host_asleep)) {
             self.ring.wake_enclave();
         }
     }

@@ -7,15 +7,17 @@ use enclave_query_tests::folder::{Folder, Outcome};
 use enclave_query_tests::probe::Site;
 use rand::prelude::{IndexedRandom, Rng, SeedableRng, StdRng};
 
-const TABLES: [(&str, i64); 3] = [("small", 40), ("medium", 900), ("large", 6000)];
+/// Each table's rows, and the share of its cells that are not null. The scan tests the codes of a column with no nulls.
+const TABLES: [(&str, i64, f64); 4] =
+    [("small", 40, 0.93), ("medium", 900, 0.93), ("full", 2000, 1.0), ("large", 6000, 0.93)];
 
 /// Each table is published in pieces, so that there is something to prune.
 const PIECES: usize = 4;
 
-/// `a` is sorted, `b` is not, and they and `s` have nulls.
-fn table(random: &mut StdRng, rows: i64) -> RecordBatch {
+/// `a` is sorted, and `b` is not.
+fn table(random: &mut StdRng, rows: i64, present: f64) -> RecordBatch {
     let mut column = |value: &dyn Fn(i64, i64) -> i64| -> Vec<Option<i64>> {
-        (0..rows).map(|row| random.random_bool(0.93).then(|| value(row, random.random_range(0..1000)))).collect()
+        (0..rows).map(|row| random.random_bool(present).then(|| value(row, random.random_range(0..1000)))).collect()
     };
     let (a, b, s) = (column(&|row, _| row * 1000 / rows), column(&|_, any| any), column(&|_, any| any % 20));
     let columns: [(_, ArrayRef); 3] = [
@@ -28,7 +30,7 @@ fn table(random: &mut StdRng, rows: i64) -> RecordBatch {
 
 fn condition(random: &mut StdRng) -> String {
     let (column, number) = (*["a", "b"].choose(random).unwrap(), random.random_range(0..1000));
-    match random.random_range(0..8) {
+    match random.random_range(0..13) {
         0 => format!("{column} < {number}"),
         1 => format!("{column} BETWEEN {number} AND {}", number + 150),
         2 => format!("{column} IS NULL"),
@@ -36,6 +38,10 @@ fn condition(random: &mut StdRng) -> String {
         4 => format!("s >= 'é{}'", number % 20),
         5 => format!("NOT ({})", condition(random)),
         6 => format!("({} OR {})", condition(random), condition(random)),
+        7 | 8 => format!("{} AND {}", condition(random), condition(random)),
+        9 => format!("s LIKE '%{}%some%'", number % 10),
+        10 => format!("a < b AND s <> 'é{} and some more'", number % 20),
+        11 => format!("{column} % 7 = {}", number % 7),
         _ => format!("{column} <> {number}"),
     }
 }
@@ -71,8 +77,8 @@ fn relation(random: &mut StdRng, depth: u32) -> String {
 #[test]
 fn the_enclave_agrees_with_stock_datafusion() {
     let (mut random, plain, owner) = (StdRng::seed_from_u64(7), Folder::empty(), Folder::simulated());
-    for (name, rows) in TABLES {
-        let (rows, piece) = (table(&mut random, rows), rows as usize / PIECES);
+    for (name, rows, present) in TABLES {
+        let (rows, piece) = (table(&mut random, rows, present), rows as usize / PIECES);
         plain.write_parquet(format!("{name}.parquet"), std::slice::from_ref(&rows));
         for index in 0..PIECES {
             let input = plain.write_parquet("piece", &[rows.slice(index * piece, piece)]);
@@ -93,12 +99,14 @@ fn the_enclave_agrees_with_stock_datafusion() {
         serde_json::from_str(&Outcome::of(&mut plain.python("stock_answers.py")).success()).unwrap();
 
     let site = Site::new(owner);
-    let (mut probe, mut pruned, mut filtered) = (site.probe(&[]), 0, 0);
+    let (mut probe, mut pruned, mut filtered, mut fused) = (site.probe(&[]), 0, 0, 0);
     for (sql, expected) in queries.iter().zip(expected) {
         assert_eq!(probe.sql(sql).cells(), expected, "{sql}");
         let plan = probe.sql(&format!("EXPLAIN {sql}")).rows();
         pruned += usize::from(plan.contains("row_groups=1") || plan.contains("row_groups=2"));
         filtered += usize::from(plan.contains("may_join"));
+        fused += usize::from(plan.contains("FilteredScanExec"));
     }
     assert!(pruned > 20 && filtered > 20, "{pruned} plans pruned, and {filtered} had a join's filter");
+    assert!(fused > 100, "{fused} plans filtered in the scan");
 }

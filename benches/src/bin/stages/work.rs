@@ -143,7 +143,7 @@ fn wait<F: Future>(ring: &Ring, future: F) -> F::Output {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return output;
         }
-        ring.thread_idle();
+        ring.thread_idle(usize::MAX);
         thread::park();
         ring.thread_busy();
     }

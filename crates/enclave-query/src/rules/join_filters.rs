@@ -20,16 +20,14 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::{
-    ChildrenPropertiesMode, ExecutionPlan, ExecutionPlanProperties, Partitioning, ReplaceChildrenOptions,
-};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 
 use super::selective::WhileSelective;
-
-type Plan = Arc<dyn ExecutionPlan>;
+use super::{Plan, with_child};
+use crate::scan::FilteredScanExec;
 
 #[derive(Debug)]
-pub(crate) struct JoinFilters;
+pub(super) struct JoinFilters;
 
 /// What lies between a join and its filter, and so has fewer rows to work on.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -106,7 +104,8 @@ fn push(node: &Plan, filter: &Arc<dyn PhysicalExpr>, keys: &[usize], spared: Spa
         let both = conjunction([own.predicate().clone(), on(own.input(), own.projection().as_deref())?]);
         return Ok(Some(Arc::new(FilterExecBuilder::from(own).with_predicate(both).build()?)));
     }
-    if spared == Spared::Nothing {
+    let spares_unpacking = FilteredScanExec::takes(node) && node.schema().fields().len() > keys.len();
+    if spared == Spared::Nothing && !spares_unpacking {
         return Ok(None);
     }
     Ok(Some(Arc::new(FilterExec::try_new(on(node, None)?, node.clone())?)))
@@ -142,10 +141,4 @@ pub(super) fn source(node: &Plan, column: usize) -> Option<(usize, usize)> {
 
 pub(super) fn index(expression: &Arc<dyn PhysicalExpr>) -> Option<usize> {
     expression.downcast_ref::<Column>().map(Column::index)
-}
-
-fn with_child(node: &Plan, index: usize, child: Plan) -> Result<Plan> {
-    let mut children: Vec<_> = node.children().into_iter().cloned().collect();
-    children[index] = child;
-    node.clone().replace_children(children, ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute))
 }

@@ -6,19 +6,17 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
-use datafusion::physical_plan::{ChildrenPropertiesMode, ExecutionPlan, ReplaceChildrenOptions};
+use datafusion::physical_plan::{ChildrenPropertiesMode, ReplaceChildrenOptions};
 
+use super::Plan;
 use super::estimate::{Estimate, Estimates, key_values};
 use super::join_filters::{index, source};
-
-type Plan = Arc<dyn ExecutionPlan>;
 
 /// A column, and the share of its rows that a join above will keep.
 type Thinning = (usize, f64);
@@ -26,20 +24,16 @@ type Thinning = (usize, f64);
 /// What a row costs a hash table, beside its columns, in columns.
 const ROW_COST: f64 = 16.0;
 
-/// A shared table lists the buffers of all its batches' views, and each batch of the join's output copies that list. The
-/// cost grows with the product of the two sides, unless repartitioning compacts the views first.
-const SHARE_WITH_VIEWS: f64 = 1.0 / 8.0;
-
 /// It must run before anything is repartitioned or sorted for the sides as they are.
 #[derive(Debug)]
-pub(crate) struct JoinSides;
+pub(super) struct JoinSides;
 
 impl PhysicalOptimizerRule for JoinSides {
     fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         if !plan.exists(|node| Ok(node.is::<HashJoinExec>()))? {
             return Ok(plan);
         }
-        choose(&plan, &Estimates::of(&plan), &[], config.optimizer.hash_join_single_partition_threshold_rows as f64)
+        choose(&plan, &Estimates::of(&plan), &[], config)
     }
 
     fn name(&self) -> &str {
@@ -51,8 +45,7 @@ impl PhysicalOptimizerRule for JoinSides {
     }
 }
 
-/// Threads share a table of fewer than `most_shared` rows.
-fn choose(node: &Plan, estimates: &Estimates, above: &[Thinning], most_shared: f64) -> Result<Plan> {
+fn choose(node: &Plan, estimates: &Estimates, above: &[Thinning], config: &ConfigOptions) -> Result<Plan> {
     if estimates.children.is_empty() {
         return Ok(node.clone());
     }
@@ -70,9 +63,10 @@ fn choose(node: &Plan, estimates: &Estimates, above: &[Thinning], most_shared: f
         let rows = [rows(left, 0), rows(right, 1)];
         let cost = |side: &Estimate, index: usize| rows[index] * (ROW_COST + side.columns.len() as f64);
         let build = usize::from(join.join_type.supports_swap() && cost(right, 1) < cost(left, 0));
-        let is_view = |field: &FieldRef| matches!(field.data_type(), DataType::Utf8View | DataType::BinaryView);
-        let has_views = node.children()[build].schema().fields().iter().any(is_view);
-        let is_shared = rows[build] < if has_views { most_shared * SHARE_WITH_VIEWS } else { most_shared };
+        // Sharing a table keeps the other threads waiting while one builds it, but spares repartitioning both sides.
+        let waiting = 2.0 * (config.execution.target_partitions as f64 - 1.0) * rows[build];
+        let most_shared = config.optimizer.hash_join_single_partition_threshold_rows as f64;
+        let is_shared = rows[build] < most_shared || waiting < rows[0] + rows[1];
         choice = Some((build == 1, if is_shared { PartitionMode::CollectLeft } else { PartitionMode::Partitioned }));
 
         let kind = if build == 1 { join.join_type.swap() } else { join.join_type };
@@ -88,7 +82,7 @@ fn choose(node: &Plan, estimates: &Estimates, above: &[Thinning], most_shared: f
     }
 
     let children = node.children().into_iter().zip(&estimates.children).zip(&below);
-    let children = children.map(|((child, estimates), above)| choose(child, estimates, above, most_shared));
+    let children = children.map(|((child, estimates), above)| choose(child, estimates, above, config));
     let children = children.collect::<Result<Vec<_>>>()?;
     let node = if children.iter().zip(node.children()).all(|(new, old)| Arc::ptr_eq(new, old)) {
         node.clone()

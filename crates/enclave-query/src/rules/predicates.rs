@@ -1,4 +1,4 @@
-//! Gives a filter's simple tests to [`Kernel`]s, and runs them first.
+//! Gives a filter's simple tests to [`Kernel`]s, and runs them first. A filter of a scan becomes part of that scan.
 //!
 //! After each side of an `AND` that drops most rows, DataFusion copies the rest of the batch, to spare the other side
 //! some work. That pays before a costly test, but a comparison of every row is quicker than the copy.
@@ -9,35 +9,30 @@ use datafusion::arrow::datatypes::Schema;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, conjunction, conjunction_opt, split_conjunction};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
 
 use super::kernels::Kernel;
+use super::{Plan, relies_on_order};
+use crate::scan::{FilteredScanExec, Test};
 
 type Expression = Arc<dyn PhysicalExpr>;
 
 #[derive(Debug)]
-pub(crate) struct Predicates;
+pub(super) struct Predicates;
 
 impl PhysicalOptimizerRule for Predicates {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
-        // A kernel hides from the plan that a column is constant, and these may have been spared a sort for that.
-        let relies_on_order = |node: &Arc<dyn ExecutionPlan>| {
-            let order = node.downcast_ref::<AggregateExec>().map(AggregateExec::input_order_mode);
-            Ok(node.is::<WindowAggExec>()
-                || node.is::<BoundedWindowAggExec>()
-                || order.is_some_and(|order| *order != InputOrderMode::Linear))
-        };
-        if plan.exists(relies_on_order)? {
-            return Ok(plan);
-        }
+    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+        let may_rewrite = !relies_on_order(&plan)?;
         plan.transform_up(|node| {
             let Some(filter) = node.downcast_ref::<FilterExec>() else { return Ok(Transformed::no(node)) };
-            let Some(predicate) = rewrite(filter.predicate(), &filter.input().schema()) else {
+            let (predicate, schema) = (filter.predicate(), filter.input().schema());
+            if node.fetch().is_none() && FilteredScanExec::takes(filter.input()) {
+                return Ok(Transformed::yes(Arc::new(FilteredScanExec::new(filter, tests(predicate, &schema))) as _));
+            }
+            let Some(predicate) = rewrite(predicate, &schema).filter(|_| may_rewrite) else {
                 return Ok(Transformed::no(node));
             };
             Ok(Transformed::yes(Arc::new(FilterExecBuilder::from(filter).with_predicate(predicate).build()?) as _))
@@ -67,4 +62,23 @@ fn rewrite(predicate: &Expression, schema: &Schema) -> Option<Expression> {
     }
     let first = first.map_or(Some(None), |kernel| kernel.map(Some))?;
     is_changed.then(|| conjunction(first.into_iter().chain(rest)))
+}
+
+/// For a scan: the comparisons of each column, then those between columns, and then the rest as they were written.
+fn tests(predicate: &Expression, schema: &Schema) -> Vec<Test> {
+    let (mut groups, mut rest): (Vec<(_, Vec<_>)>, _) = (Vec::new(), Vec::new());
+    for test in split_conjunction(predicate).into_iter().cloned() {
+        let columns = collect_columns(&test);
+        match groups.iter_mut().find(|group| group.0 == columns) {
+            _ if Kernel::comparisons(&test, schema).is_none() => rest.push(test),
+            Some(group) => group.1.push(test),
+            None => groups.push((columns, vec![test])),
+        }
+    }
+    groups.sort_by_key(|group| group.0.len());
+    let test = |test: Expression| match Kernel::comparisons(&test, schema).or_else(|| Kernel::pattern(&test, schema)) {
+        Some(kernel) => Test::new(kernel, schema, true),
+        None => Test::new(test, schema, false),
+    };
+    groups.into_iter().map(|group| conjunction(group.1)).chain(rest).map(test).collect()
 }

@@ -1,7 +1,9 @@
 use std::sync::Arc;
 
-use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
+use datafusion::arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, StringViewArray};
+use datafusion::arrow::datatypes::Int64Type;
 use datafusion::arrow::util::pretty::pretty_format_batches;
+use datafusion::datasource::MemTable;
 use datafusion::execution::SessionStateBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
 
@@ -70,4 +72,42 @@ async fn a_join_builds_on_the_side_that_its_filters_leave_smaller() {
         let plan = agree(&join.replace("FILTER", filter)).await;
         assert!(plan.contains(keys), "{plan}");
     }
+}
+
+#[tokio::test]
+async fn decimals_give_what_datafusion_gives_on_each_side_of_64_bits() {
+    for most in ["999", "92233720368547758.07", "92233720368547758.08", "9223372036854775807000"] {
+        let rows =
+            format!("(SELECT CAST({most} - id AS DECIMAL(30, 2)) AS x, CAST(n AS DECIMAL(5, 0)) AS y FROM large)");
+        for sum in ["x + y", "y - x", "-x - 0.001", "x * (1 - y)", "CASE WHEN y > 3 THEN x * 2.5 END", "x * y + NULL"] {
+            agree(&format!("SELECT {sum} AS z, arrow_typeof({sum}) FROM {rows} ORDER BY z")).await;
+            agree(&format!("SELECT y, sum({sum}), min({sum}) FROM {rows} GROUP BY y ORDER BY y")).await;
+        }
+        assert!(agree(&format!("SELECT x * y FROM {rows} ORDER BY 1")).await.contains("decimal("));
+    }
+    let [_, ours] = contexts();
+    let overflowing = ours.sql("SELECT CAST(id + 9e19 AS DECIMAL(30)) * CAST(9e19 AS DECIMAL(30)) FROM small");
+    assert!(overflowing.await.unwrap().collect().await.unwrap_err().to_string().contains("verflow"));
+}
+
+#[tokio::test]
+async fn a_joins_output_lists_few_buffers_however_many_its_table_had() {
+    let [_, ours] = contexts();
+    let batch = |id: i64| {
+        let text = StringViewArray::from(vec![format!("{id}, which is too long for a view")]);
+        let columns: [(_, ArrayRef); 2] = [("id", Arc::new(Int64Array::from(vec![id]))), ("s", Arc::new(text))];
+        RecordBatch::try_from_iter(columns).unwrap()
+    };
+    let pieces = MemTable::try_new(batch(0).schema(), vec![(0..500).map(batch).collect()]).unwrap();
+    ours.register_table("pieces", Arc::new(pieces)).unwrap();
+    let joined = ours.sql("SELECT p.id, p.s FROM pieces p JOIN large l ON p.id = l.id").await.unwrap();
+    let (batches, mut rows) = (joined.collect().await.unwrap(), 0);
+    for joined in batches {
+        assert!(crate::views::extent(&joined).0 < 100);
+        for row in (0..joined.num_rows()).map(|row| joined.slice(row, 1)) {
+            assert_eq!(row.columns(), batch(row.column(0).as_primitive::<Int64Type>().value(0)).columns());
+            rows += 1;
+        }
+    }
+    assert_eq!(rows, 500);
 }

@@ -1,10 +1,14 @@
 //! Turns one row group into batches. Each column comes from the cache, the file, or the manifest.
 
+mod flat;
 mod packed;
+mod pages;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, StringArray};
+use datafusion::arrow::array::{Array, ArrayRef, RecordBatch, RecordBatchOptions, StringArray};
 use datafusion::arrow::compute::{CastOptions, cast_with_options};
 use datafusion::arrow::datatypes::{DataType, FieldRef};
 use datafusion::arrow::error::ArrowError;
@@ -14,14 +18,16 @@ use datafusion::parquet::arrow::arrow_reader::{ParquetRecordBatchReader, Parquet
 use datafusion::parquet::errors::ParquetError;
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 
-use self::packed::Packed;
+use self::flat::Flat;
+pub(super) use self::packed::Packed;
 use super::Scan;
 use super::fetch::{Fetch, VerifiedRanges, coalesce};
 use super::file::OpenFile;
-use crate::Result;
+use super::select::{Selection, Verdicts};
 use crate::cache::Key;
 use crate::error::unreadable;
 use crate::memory::Footprint;
+use crate::{Result, views};
 
 /// A row group, or a whole file of which only the manifest's values are needed.
 #[derive(Clone)]
@@ -43,7 +49,10 @@ pub(super) struct Started {
 pub(super) struct Decoder {
     part: Part,
     columns: Vec<Column>,
+    /// For each column, our own reader, if it has one. The other stored columns share `reader`.
+    flat: Vec<Option<Flat>>,
     reader: Option<ParquetRecordBatchReader>,
+    verdicts: Verdicts,
     may_cache: bool,
     rows_done: usize,
 }
@@ -147,61 +156,89 @@ impl Started {
 
     pub(super) async fn decoder(self, scan: &Scan, may_cache: bool) -> Result<Decoder> {
         let Self { part, columns, fetches } = self;
-        let (mut reader, roots, listed) = (None, roots(&columns), scan.file(part.file));
-        if let Some((file, group)) = part.stored.as_ref().filter(|_| !roots.is_empty()) {
-            let mut ranges = Vec::with_capacity(fetches.len());
+        let (flat, verdicts) = (columns.iter().map(|_| None).collect(), Verdicts::default());
+        let mut decoder = Decoder { part, columns, flat, reader: None, verdicts, may_cache, rows_done: 0 };
+        if let Some((file, group)) = decoder.part.stored.clone() {
+            let (mut ranges, listed) = (Vec::with_capacity(fetches.len()), scan.file(decoder.part.file));
             for fetch in fetches {
                 ranges.push(fetch.verified(&file.place, &file.blocks).await?);
             }
-            let built = ParquetRecordBatchReaderBuilder::new_with_metadata(
-                VerifiedRanges::new(listed.size, ranges),
-                file.footer.clone(),
-            )
-            .with_row_groups(vec![*group])
-            .with_projection(ProjectionMask::roots(file.footer.parquet_schema(), roots))
-            .with_batch_size(scan.batch_size)
-            .build();
-            reader = Some(built.map_err(|error| unreadable(&listed.location, error))?);
+            let opened = decoder.open(scan, &file, group, VerifiedRanges::new(listed.size, ranges));
+            opened.map_err(|error| unreadable(&listed.location, error))?;
         }
-        Ok(Decoder { part, columns, reader, may_cache, rows_done: 0 })
+        Ok(decoder)
     }
 }
 
 impl Decoder {
-    pub(super) fn next(&mut self, scan: &Scan) -> Result<Option<RecordBatch>> {
+    fn open(&mut self, scan: &Scan, file: &OpenFile, group: usize, ranges: VerifiedRanges) -> Result<(), ParquetError> {
+        let (leaves, mut others) = (file.footer.parquet_schema(), Vec::new());
+        for (column, flat) in self.columns.iter().zip(&mut self.flat) {
+            let &Column::Stored(root, _) = column else { continue };
+            let (kind, chunks) =
+                (file.footer.schema().field(root).data_type(), file.footer.metadata().row_group(group));
+            match (0..leaves.num_columns()).find(|&leaf| leaves.get_column_root_idx(leaf) == root) {
+                Some(leaf) if flat::reads(chunks.column(leaf), kind) => {
+                    *flat =
+                        Some(Flat::new(pages::open(file, &ranges, group, leaf)?, chunks.column(leaf), kind.clone()));
+                }
+                _ => others.push(root),
+            }
+        }
+        if !others.is_empty() {
+            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(ranges, file.footer.clone())
+                .with_row_groups(vec![group])
+                .with_projection(ProjectionMask::roots(leaves, others))
+                .with_batch_size(scan.batch_size);
+            self.reader = Some(reader.build()?);
+        }
+        Ok(())
+    }
+
+    /// The selected rows of the next batch, which may be none, and how many rows it had.
+    pub(super) fn next(&mut self, scan: &Scan, selection: &Selection) -> Result<Option<(RecordBatch, usize)>> {
         let rows = scan.batch_size.min(self.part.rows - self.rows_done);
         if rows == 0 {
             return Ok(None);
         }
-        let failed = |error: ParquetError| unreadable(&scan.file(self.part.file).location, error);
-        let read = self.reader.as_mut().and_then(Iterator::next).transpose().map_err(|error| failed(error.into()))?;
-
-        let mut arrays = Vec::with_capacity(self.columns.len());
-        for (field, column) in scan.output.fields().iter().zip(&mut self.columns) {
-            arrays.push(match column {
-                Column::Constant(value) => value.to_array_of_size(rows)?,
-                Column::Cached(cached) => cached[self.rows_done / scan.batch_size].unpack()?,
-                Column::Stored(_, kept) => {
-                    let array = read.as_ref().and_then(|batch| batch.column_by_name(field.name()));
-                    let array = array.ok_or_else(|| failed(ParquetError::EOF("it has too few rows".to_owned())))?;
-                    let array = if array.data_type() == field.data_type() {
-                        array.clone()
-                    } else {
-                        cast(array, field.data_type())?
-                    };
-                    kept.extend(self.may_cache.then(|| Packed::new(&array)));
-                    if scan.is_frugal { compact(array) } else { array }
-                }
-            });
-        }
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(scan.output.clone(), arrays, &options)
-            .map_err(|error| failed(error.into()))?;
+        let packed = self.read(scan, rows)?;
+        let (arrays, selected) = selection.apply(&packed, rows, &mut self.verdicts)?;
+        let options = RecordBatchOptions::new().with_row_count(Some(selected));
+        let batch = RecordBatch::try_new_with_options(selection.schema.clone(), arrays, &options)
+            .map_err(|error| unreadable(&scan.file(self.part.file).location, error))?;
         self.rows_done += rows;
         if self.rows_done == self.part.rows && self.may_cache {
             self.fill_cache(scan);
         }
-        Ok(Some(batch))
+        // An operator counts the page behind a view again for each batch.
+        Ok(Some((if scan.is_frugal { views::compact(&batch)? } else { batch }, rows)))
+    }
+
+    fn read(&mut self, scan: &Scan, rows: usize) -> Result<Vec<Packed>> {
+        let failed = |error: ParquetError| unreadable(&scan.file(self.part.file).location, error);
+        let read = self.reader.as_mut().and_then(Iterator::next).transpose().map_err(|error| failed(error.into()))?;
+        let read = read.filter(|batch| batch.num_rows() == rows);
+
+        let mut batch = Vec::with_capacity(self.columns.len());
+        for ((field, column), flat) in scan.output.fields().iter().zip(&mut self.columns).zip(&mut self.flat) {
+            batch.push(match column {
+                Column::Constant(value) => Packed::Whole(value.to_array_of_size(rows)?),
+                Column::Cached(cached) => cached[self.rows_done / scan.batch_size].clone(),
+                Column::Stored(_, kept) => {
+                    let mut packed = match (flat, read.as_ref().and_then(|batch| batch.column_by_name(field.name()))) {
+                        (Some(flat), _) => flat.next(rows).map_err(failed)?,
+                        (None, Some(array)) => Packed::Whole(array.clone()),
+                        (None, None) => return Err(failed(ParquetError::EOF("it has too few rows".to_owned()))),
+                    };
+                    if packed.kind() != field.data_type() {
+                        packed = Packed::Whole(cast(&packed.unpack(None)?, field.data_type())?);
+                    }
+                    kept.extend(self.may_cache.then(|| packed.narrowed()));
+                    packed
+                }
+            });
+        }
+        Ok(batch)
     }
 
     fn fill_cache(&mut self, scan: &Scan) {
@@ -217,15 +254,6 @@ impl Decoder {
 
 fn roots(columns: &[Column]) -> Vec<usize> {
     columns.iter().filter_map(|column| if let Column::Stored(root, _) = column { Some(*root) } else { None }).collect()
-}
-
-/// A view keeps its whole page alive, and an operator counts that page again for each batch.
-fn compact(array: ArrayRef) -> ArrayRef {
-    match array.data_type() {
-        DataType::Utf8View => Arc::new(array.as_string_view().gc()),
-        DataType::BinaryView => Arc::new(array.as_binary_view().gc()),
-        _ => array,
-    }
 }
 
 /// Casts, and fails on a value that does not fit, where Arrow's default would make it null.

@@ -17,6 +17,8 @@ use datafusion::physical_plan::{
 };
 
 use super::decode::Part;
+use super::filtered::Source;
+use super::select::Selection;
 use super::{Scan, file, prune, statistics, stream};
 use crate::Result;
 
@@ -135,8 +137,7 @@ impl ExecutionPlan for ScanExec {
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let (parts, metrics) = (self.partitions[partition].clone(), BaselineMetrics::new(&self.metrics, partition));
-        Ok(stream::batches(self.scan.clone(), parts, self.may_cache, metrics)?)
+        self.select(partition, Selection::all(&self.scan.output))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -151,6 +152,17 @@ impl ExecutionPlan for ScanExec {
         let Some(partition) = args.partition() else { return Ok(self.statistics.clone()) };
         let rows = self.partitions[partition].iter().map(Part::rows).sum();
         Ok(Arc::new(Statistics::new_unknown(&self.scan.output).with_num_rows(Precision::Exact(rows))))
+    }
+}
+
+impl Source for ScanExec {
+    fn select(
+        &self,
+        partition: usize,
+        selection: Arc<Selection>,
+    ) -> datafusion::error::Result<SendableRecordBatchStream> {
+        let (parts, metrics) = (self.partitions[partition].clone(), BaselineMetrics::new(&self.metrics, partition));
+        Ok(stream::batches(self.scan.clone(), parts, selection, self.may_cache, metrics)?)
     }
 }
 

@@ -25,7 +25,8 @@ pub(super) struct Fetch {
 /// Counts one read as in flight for as long as it exists.
 struct InFlight(Arc<Execution>);
 
-/// Some ranges of a file, all verified. It is all that the Parquet reader is ever given.
+/// Some ranges of a file, all verified. It is all that any reader of Parquet is ever given.
+#[derive(Clone)]
 pub(super) struct VerifiedRanges {
     size: u64,
     ranges: Vec<(u64, Bytes)>,

@@ -1,22 +1,24 @@
 //! Opens files: their block lists, their keys and their footers.
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
-use datafusion::arrow::datatypes::Schema;
 use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use datafusion::parquet::encryption::decrypt::FileDecryptionProperties;
 use datafusion::parquet::errors::ParquetError;
 use datafusion::parquet::file::FOOTER_SIZE;
 use datafusion::parquet::file::metadata::{FooterTail, ParquetMetaDataReader};
 use enclave_query_dataset::{BLOCK_SIZE, BlockList, DataFile, FileKeys};
+use enclave_query_pages::Trailer;
 use futures::{StreamExt, TryStreamExt, stream};
 
+use super::Scan;
 use super::fetch::{Fetch, VerifiedRanges, damaged};
-use super::{Scan, as_view};
-use crate::Result;
 use crate::cache::Key;
 use crate::error::unreadable;
+use crate::owners::TableName;
 use crate::platform::Place;
+use crate::{Result, views};
 
 /// How many files are opened at once.
 const CONCURRENCY: usize = 64;
@@ -26,7 +28,17 @@ pub(super) struct OpenFile {
     pub(super) place: Place,
     pub(super) blocks: BlockList,
     pub(super) footer: ArrowReaderMetadata,
+    pub(super) keys: FileKeys,
+    /// What the AAD of each of its modules starts with.
+    pub(super) aad: Vec<u8>,
 }
+
+/// The files that one execution's scans hold open, so that a table that it names twice is opened once.
+#[derive(Default)]
+pub(crate) struct OpenFiles(Mutex<HashMap<TableName, Arc<tokio::sync::Mutex<OfTable>>>>);
+
+/// By their places in the manifest.
+type OfTable = HashMap<usize, Weak<OpenFile>>;
 
 /// Opens these files of the manifest. The owner is asked for the keys of those that are not open already.
 pub(super) async fn open(scan: &Scan, files: &[usize]) -> Result<Vec<Arc<OpenFile>>> {
@@ -36,7 +48,10 @@ pub(super) async fn open(scan: &Scan, files: &[usize]) -> Result<Vec<Arc<OpenFil
         file: scan.file(file).block_list_digest,
         column: None,
     };
-    let mut opened: Vec<Option<Arc<OpenFile>>> = files.iter().map(|&file| cache.get(&key(file))).collect();
+    let held = scan.execution.files.of(&scan.table.name);
+    let mut held = held.lock().await;
+    let find = |&file: &usize| held.get(&file).and_then(Weak::upgrade).or_else(|| cache.get(&key(file)));
+    let mut opened: Vec<_> = files.iter().map(find).collect();
 
     let closed: Vec<_> = files.iter().zip(&opened).filter(|(_, open)| open.is_none()).map(|(&file, _)| file).collect();
     let keys = scan.core.owners.release(&scan.table, &closed).await?;
@@ -48,7 +63,15 @@ pub(super) async fn open(scan: &Scan, files: &[usize]) -> Result<Vec<Arc<OpenFil
     });
     let fresh: Result<Vec<_>> = opening.buffered(CONCURRENCY).try_collect().await;
     opened.iter_mut().filter(|open| open.is_none()).zip(fresh?).for_each(|(place, open)| *place = Some(open));
-    Ok(opened.into_iter().flatten().collect())
+    let opened: Vec<_> = opened.into_iter().flatten().collect();
+    held.extend(files.iter().copied().zip(opened.iter().map(Arc::downgrade)));
+    Ok(opened)
+}
+
+impl OpenFiles {
+    fn of(&self, table: &TableName) -> Arc<tokio::sync::Mutex<OfTable>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).entry(table.clone()).or_default().clone()
+    }
 }
 
 impl OpenFile {
@@ -68,7 +91,8 @@ impl OpenFile {
             tail = VerifiedRanges::new(file.size, [whole.verified(&place, &blocks).await?]);
         }
         let footer = read_footer(&tail, file, &keys).map_err(failed)?;
-        Ok(Self { place, blocks, footer })
+        let aad = read_aad(&tail, start, file).map_err(failed)?;
+        Ok(Self { place, blocks, footer, keys, aad })
     }
 }
 
@@ -77,6 +101,15 @@ fn footer_start(tail: &VerifiedRanges, size: u64) -> Result<u64, ParquetError> {
     let end = size.checked_sub(FOOTER_SIZE as u64).ok_or_else(too_short)?;
     let length = FooterTail::try_new(tail.tail(end)?.first_chunk().ok_or_else(too_short)?)?.metadata_length();
     end.checked_sub(length as u64).ok_or_else(too_short)
+}
+
+fn read_aad(tail: &VerifiedRanges, footer_start: u64, file: &DataFile) -> Result<Vec<u8>, ParquetError> {
+    let bytes = tail.tail(footer_start)?;
+    let parse = |(footer, end): (&[u8], &[u8; FOOTER_SIZE])| Trailer::parse(end.ends_with(b"PARE"), footer.to_vec());
+    let trailer = bytes.split_last_chunk().and_then(parse);
+    Ok(trailer
+        .ok_or_else(|| ParquetError::General("its footer is damaged".to_owned()))?
+        .file_aad(file.aad_prefix.as_deref()))
 }
 
 fn read_footer(tail: &VerifiedRanges, file: &DataFile, keys: &FileKeys) -> Result<ArrowReaderMetadata, ParquetError> {
@@ -94,8 +127,8 @@ fn read_footer(tail: &VerifiedRanges, file: &DataFile, keys: &FileKeys) -> Resul
 
     let metadata = Arc::new(metadata);
     let natural = ArrowReaderMetadata::try_new(metadata.clone(), ArrowReaderOptions::new())?;
-    let fields: Vec<_> = natural.schema().fields().iter().map(as_view).collect();
-    let views = Arc::new(Schema::new_with_metadata(fields, natural.schema().metadata().clone()));
+    let views = views::schema(natural.schema());
+    let views = Arc::new(Arc::unwrap_or_clone(views).with_metadata(natural.schema().metadata().clone()));
     ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(views))
 }
 

@@ -7,7 +7,9 @@ mod decode;
 mod exec;
 mod fetch;
 mod file;
+mod filtered;
 mod prune;
+mod select;
 #[cfg(target_env = "sgx")]
 pub(crate) mod share;
 mod statistics;
@@ -17,24 +19,28 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use datafusion::arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::catalog::{Session as State, TableProvider};
 use datafusion::datasource::{MemTable, TableType};
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::{ExecutionPlan, project_schema};
+use datafusion::prelude::SessionConfig;
 use enclave_query_protocol::broker::Purpose;
 use enclave_query_protocol::{Kind, PublicKey};
 
 use self::exec::ScanExec;
+pub(crate) use self::file::OpenFiles;
+pub(crate) use self::filtered::FilteredScanExec;
+pub(crate) use self::select::Test;
 use crate::engine::Core;
 use crate::execution::Execution;
 use crate::meter::Meter;
 use crate::owners::{GrantedTable, TableName};
 use crate::session::Session;
 use crate::settings::Frugal;
-use crate::{Error, Result};
+use crate::{Error, Result, views};
 
 /// An owner's table, by name. It holds no files and no keys: each execution gets those from its own grant.
 pub(crate) struct Table {
@@ -67,10 +73,23 @@ struct Scan {
     is_frugal: bool,
 }
 
+impl Scan {
+    fn new(
+        core: Arc<Core>,
+        execution: Arc<Execution>,
+        table: Arc<GrantedTable>,
+        schema: SchemaRef,
+        output: SchemaRef,
+        config: &SessionConfig,
+    ) -> Arc<Self> {
+        let (batch_size, is_frugal) = (config.batch_size(), config.get_extension::<Frugal>().is_some());
+        Arc::new(Self { core, execution, table, schema, output, batch_size, is_frugal })
+    }
+}
+
 impl Table {
     pub(crate) fn new(session: &Session, name: TableName, stored: SchemaRef) -> Self {
-        let fields: Vec<_> = stored.fields().iter().map(as_view).collect();
-        let schema = Arc::new(Schema::new(fields));
+        let schema = views::schema(&stored);
         Self { core: session.core().clone(), analyst: session.analyst(), name, stored, schema, loaded: None }
     }
 
@@ -104,7 +123,7 @@ impl Table {
         let (meter, tables) = (Meter::start(), [self.name.clone()].into());
         let sql = format!("TableScan: {}", self.name);
         let grant = self.core.owners.grant(self.analyst, &sql, &Purpose::default(), &tables).await?;
-        Ok(Arc::new(Execution { grant, meter }))
+        Ok(Execution::new(grant, meter))
     }
 }
 
@@ -147,9 +166,7 @@ impl TableProvider for Table {
             Some(_) => Err(stale("a new version").into()),
             None => {
                 let output = project_schema(&self.schema, projection)?;
-                let (core, schema, config) = (self.core.clone(), self.schema.clone(), state.config());
-                let (batch_size, is_frugal) = (config.batch_size(), config.get_extension::<Frugal>().is_some());
-                let scan = Arc::new(Scan { core, execution, table, schema, output, batch_size, is_frugal });
+                let scan = Scan::new(self.core.clone(), execution, table, self.schema.clone(), output, state.config());
                 // EXPLAIN shows this error as a row.
                 let plan = ScanExec::plan(scan.clone(), state, filters, limit).await;
                 Ok(Arc::new(plan.map_err(|error| scan.execution.grant.without_files(error))?))
@@ -162,14 +179,4 @@ impl fmt::Debug for Table {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(&self.name, f)
     }
-}
-
-/// Views point into the decrypted page, so reading a string copies nothing.
-fn as_view(field: &FieldRef) -> FieldRef {
-    let view = match field.data_type() {
-        DataType::Utf8 | DataType::LargeUtf8 => DataType::Utf8View,
-        DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-        _ => return field.clone(),
-    };
-    Arc::new(field.as_ref().clone().with_data_type(view))
 }

@@ -6,7 +6,6 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{internal_datafusion_err, internal_err};
 use datafusion::error::Result;
@@ -27,11 +26,13 @@ use tokio::sync::OnceCell;
 
 use super::decode::Part;
 use super::exec::{self, ScanExec};
-use super::{Scan, as_view, file, stream};
+use super::filtered::Source;
+use super::select::Selection;
+use super::{Scan, file, stream};
 use crate::engine::Core;
 use crate::execution::Execution;
 use crate::owners::TableName;
-use crate::settings::Frugal;
+use crate::views;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -61,7 +62,7 @@ struct Share {
     parts: Vec<(usize, Option<usize>)>,
 }
 
-struct ShareExec {
+pub(super) struct ShareExec {
     scan: Arc<Scan>,
     share: Arc<Share>,
     dealt: Arc<OnceCell<Dealt>>,
@@ -151,14 +152,21 @@ impl ExecutionPlan for ShareExec {
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        self.select(partition, Selection::all(&self.scan.output))
+    }
+}
+
+impl Source for ShareExec {
+    fn select(&self, partition: usize, selection: Arc<Selection>) -> Result<SendableRecordBatchStream> {
         let (scan, share, dealt) = (self.scan.clone(), self.share.clone(), self.dealt.clone());
+        let schema = selection.schema.clone();
         let start = async move {
             let (partitions, may_cache) = dealt.get_or_try_init(|| share.open(&scan)).await?;
             let parts = partitions.get(partition).cloned().unwrap_or_default();
             let metrics = BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), partition);
-            Ok(stream::batches(scan, parts, *may_cache, metrics)?)
+            Ok(stream::batches(scan, parts, selection, *may_cache, metrics)?)
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.scan.output.clone(), start.try_flatten_stream())))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, start.try_flatten_stream())))
     }
 }
 
@@ -184,13 +192,10 @@ impl PhysicalExtensionCodec for Codec {
                 && share.parts.iter().all(|(file, _)| *file < table.manifest.files.len())
         });
         let Some(table) = table.cloned() else { return internal_err!("the grant does not cover a scan of {name}") };
-        let schema: SchemaRef =
-            Arc::new(Schema::new(table.manifest.schema.fields().iter().map(as_view).collect::<Vec<_>>()));
+        let schema = views::schema(&table.manifest.schema);
         let columns = share.columns.iter().map(|name| schema.index_of(name)).collect::<Result<Vec<_>, _>>()?;
         let (output, config) = (Arc::new(schema.project(&columns)?), context.session_config());
-        let (batch_size, is_frugal) = (config.batch_size(), config.get_extension::<Frugal>().is_some());
-        let (core, execution) = (self.core.clone(), self.execution.clone());
-        Ok(ShareExec::plan(Arc::new(Scan { core, execution, table, schema, output, batch_size, is_frugal }), share))
+        Ok(ShareExec::plan(Scan::new(self.core.clone(), self.execution.clone(), table, schema, output, config), share))
     }
 }
 

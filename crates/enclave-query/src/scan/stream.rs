@@ -6,12 +6,13 @@ use std::time::{Duration, Instant};
 
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::physical_plan::metrics::{BaselineMetrics, RecordOutput};
+use datafusion::physical_plan::metrics::BaselineMetrics;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{TryStreamExt, stream};
 
 use super::Scan;
 use super::decode::{Decoder, Part, Started};
+use super::select::Selection;
 use crate::Result;
 
 /// The reads that a partition keeps in flight. It starts with few, whose slots stay in the processor's cache, and doubles
@@ -25,6 +26,7 @@ const LONG_WAIT: Duration = Duration::from_millis(10);
 struct Partition {
     scan: Arc<Scan>,
     parts: Arc<[Part]>,
+    selection: Arc<Selection>,
     may_cache: bool,
     metrics: BaselineMetrics,
     /// How many parts have been started, and those of them that are not being decoded yet.
@@ -37,12 +39,22 @@ struct Partition {
 pub(super) fn batches(
     scan: Arc<Scan>,
     parts: Arc<[Part]>,
+    selection: Arc<Selection>,
     may_cache: bool,
     metrics: BaselineMetrics,
 ) -> Result<SendableRecordBatchStream> {
-    let (schema, ahead) = (scan.output.clone(), VecDeque::new());
-    let mut partition =
-        Partition { scan, parts, may_cache, metrics, started: 0, ahead, window: FEWEST_READS, decoder: None };
+    let (schema, ahead) = (selection.schema.clone(), VecDeque::new());
+    let mut partition = Partition {
+        scan,
+        parts,
+        selection,
+        may_cache,
+        metrics,
+        started: 0,
+        ahead,
+        window: FEWEST_READS,
+        decoder: None,
+    };
     // A join asks for these rows only once it has built its table. The first of them can arrive meanwhile.
     partition.read_ahead(1)?;
     let batches = stream::try_unfold(Box::new(partition), |mut partition| async {
@@ -56,8 +68,9 @@ impl Partition {
         loop {
             if let Some(decoder) = &mut self.decoder {
                 let _timer = self.metrics.elapsed_compute().timer();
-                if let Some(batch) = decoder.next(&self.scan)? {
-                    return Ok(Some(batch.record_output(&self.metrics)));
+                if let Some((batch, read)) = decoder.next(&self.scan, &self.selection)? {
+                    self.metrics.record_output(read);
+                    return Ok(Some(batch));
                 }
             }
             let is_first = self.decoder.take().is_none();

@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 use std::io;
-use std::panic::AssertUnwindSafe;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,7 +9,6 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use datafusion::arrow::record_batch::RecordBatch;
 use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SessionState, TaskContext};
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion_distributed::{BroadcastExec, DistributedCodec, DistributedTaskContext};
 use datafusion_proto::bytes::physical_plan_from_bytes_with_proto_converter;
@@ -24,10 +22,10 @@ use tokio::sync::SetOnce;
 use super::link::{Incoming, Outgoing};
 use super::rows::{self, Batches};
 use super::team::Team;
+use crate::error::caught;
 use crate::execution::Execution;
 use crate::memory::Footprint;
-use crate::rules::Predicates;
-use crate::{Error, Result};
+use crate::{Error, Result, rules, views};
 
 pub(super) struct Job {
     pub(super) team: Arc<Team>,
@@ -79,8 +77,7 @@ impl Job {
                 (_, Role::Peer) => Err(Error::new(Kind::Refused, "only the coordinator may ask that")),
             })
         };
-        let outcome = AssertUnwindSafe(answer).catch_unwind().await;
-        let reply = outcome.unwrap_or_else(|panic| Ok(Err(Error::from_panic(panic))))?.unwrap_or_else(|error| {
+        let reply = caught(answer).await.unwrap_or_else(|panic| Ok(Err(panic)))?.unwrap_or_else(|error| {
             let (fault, error) = self.team.fault().map_or((None, error), |(fault, cause)| (Some(fault), cause));
             Reply::Failed(error.into(), fault)
         });
@@ -120,7 +117,8 @@ impl Job {
         let context = Arc::new(TaskContext::from(&self.state).with_session_config(config));
         let converter = DeduplicatingProtoConverter::default();
         let plan = physical_plan_from_bytes_with_proto_converter(encoded, &context, &codec, &converter)?;
-        let plan = Predicates.optimize(plan, self.state.config_options())?;
+        let plan =
+            rules::local().iter().try_fold(plan, |plan, rule| rule.optimize(plan, self.state.config_options()))?;
 
         let broadcast = plan.downcast_ref::<BroadcastExec>().map_or(Vec::new(), |head| {
             let keep = |partition| keep(head.input().clone(), partition, context.clone()).boxed().shared();
@@ -146,11 +144,11 @@ async fn keep(plan: Arc<dyn ExecutionPlan>, partition: usize, context: Arc<TaskC
         let (mut rows, mut footprint) = (plan.execute(partition, context.clone())?, Footprint::default());
         let mut batches = Vec::new();
         while let Some(batch) = rows.try_next().await? {
-            let batch = rows::compact(&batch)?;
+            let batch = views::compact(&batch)?;
             reservation.try_grow(batch.columns().iter().map(|column| footprint.add(column)).sum())?;
             batches.push(batch);
         }
         Ok(Arc::new(Kept { batches, _reservation: reservation }))
     };
-    AssertUnwindSafe(keep).catch_unwind().await.unwrap_or_else(|panic| Err(Error::from_panic(panic)))
+    caught(keep).await?
 }

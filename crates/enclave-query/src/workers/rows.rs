@@ -5,9 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::buffer::Buffer;
-use datafusion::arrow::datatypes::ByteViewType;
 use datafusion::arrow::ipc::reader::StreamDecoder;
 use datafusion::arrow::ipc::writer::StreamWriter;
 use enclave_query_protocol::worker::{MAX_FRAME, Reply, Request, TaskId};
@@ -17,7 +16,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::link::{Incoming, Outgoing};
 use super::team::Team;
-use crate::{Error, Result};
+use crate::{Error, Result, views};
 
 pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -49,7 +48,8 @@ pub(super) async fn send(mut batches: Batches, to: &mut Outgoing, sent: &AtomicU
                 Some(writer) => writer,
                 none => none.insert(StreamWriter::try_new(Vec::new(), &batch.schema())?),
             };
-            writer.write(&compact(&batch)?)?;
+            // IPC would send the pages behind the views with every batch.
+            writer.write(&views::compact(&batch)?)?;
             Ok(std::mem::take(writer.get_mut()))
         };
         let bytes = match batches.try_next().await.and_then(|batch| batch.map(encode).transpose()) {
@@ -63,20 +63,6 @@ pub(super) async fn send(mut batches: Batches, to: &mut Outgoing, sent: &AtomicU
         sent.fetch_add(message.len() as u64, Relaxed);
         to.send(message).await?;
     }
-}
-
-/// Views point into whole pages, and IPC would send those with every batch.
-pub(super) fn compact(batch: &RecordBatch) -> Result<RecordBatch> {
-    fn views<T: ByteViewType>(views: &GenericByteViewArray<T>) -> Option<ArrayRef> {
-        let held: usize = views.data_buffers().iter().map(Buffer::len).sum();
-        (held > views.total_buffer_bytes_used()).then(|| Arc::new(views.gc()) as _)
-    }
-    let column = |column: &ArrayRef| {
-        let compacted = column.as_string_view_opt().and_then(views).or_else(|| views(column.as_binary_view_opt()?));
-        compacted.unwrap_or_else(|| column.slice(0, column.len()))
-    };
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    Ok(RecordBatch::try_new_with_options(batch.schema(), batch.columns().iter().map(column).collect(), &options)?)
 }
 
 impl Receiver {

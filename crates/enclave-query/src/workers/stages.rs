@@ -19,10 +19,9 @@ use datafusion_distributed::{
 use url::Url;
 
 use super::channel;
-use crate::Result;
 use crate::owners::Grant;
-use crate::rules::Predicates;
 use crate::scan::share;
+use crate::{Result, rules};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -112,8 +111,8 @@ fn for_workers(state: &SessionState, workers: usize) -> datafusion::error::Resul
     let in_order = move |stage: RouteTasksEvent<'_>| {
         (stage.task_count == urls.len()).then(|| Ok(RouteTasksEventResponse::new(urls.clone())))
     };
-    // Kernels cannot be serialized, so each worker makes its own.
-    let rules = state.physical_optimizers().iter().filter(|rule| rule.name() != Predicates.name());
+    let local = rules::local();
+    let rules = state.physical_optimizers().iter().filter(|rule| local.iter().all(|local| local.name() != rule.name()));
     let builder = SessionStateBuilder::new_from_existing(state.clone())
         .with_config(config)
         .with_physical_optimizer_rules(rules.cloned().collect())

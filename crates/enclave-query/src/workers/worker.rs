@@ -98,7 +98,7 @@ impl Worker {
             return Err(refused(&format!("it is of version {}", recruit::version())));
         }
 
-        let execution = Arc::new(Execution { grant, meter });
+        let execution = Execution::new(grant, meter);
         let mut state = core.state.clone();
         settings::apply(&mut state, &order.time_zone.map(|zone| (TIME_ZONE.to_owned(), zone)).into_iter().collect())?;
         *state.config_mut() = state.config().clone().with_batch_size(order.batch_size.max(1));

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use arrow::datatypes::Schema;
 use enclave_query_dataset::{BlockListBuilder, DataFile, Digest, Envelopes, FileKeys, Key};
 use enclave_query_owner::Journal;
+use enclave_query_pages::{TAG_LEN, Trailer};
 use enclave_query_storage::Entry;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
 use parquet::encryption::decrypt::FileDecryptionProperties;
@@ -19,7 +20,7 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use super::AdoptOptions;
 use super::keys::{Companion, Keys};
 use super::modules::{self, Exposure};
-use super::trailer::Trailer;
+use super::trailer;
 use crate::{Error, Progress, Publisher, Result, columns, int96, types};
 
 pub(super) struct Examiner<'a> {
@@ -35,7 +36,7 @@ pub(super) struct Examined {
     pub(super) file: DataFile,
     pub(super) is_new: bool,
     /// What authenticates its footer. A copy has the same, however it is padded.
-    pub(super) footer_tag: Option<[u8; modules::TAG_LEN]>,
+    pub(super) footer_tag: Option<[u8; TAG_LEN]>,
     pub(super) schema: Schema,
     pub(super) exposure: Exposure,
     /// The columns that would be read wrongly.
@@ -61,7 +62,7 @@ impl Examiner<'_> {
         if held.is_some() && same.is_none() && !self.options.accept_changes {
             return Err(super::changed(format!("{} has changed since it was adopted", entry.url)));
         }
-        let trailer = Trailer::read(&copy, entry.size).map_err(|cause| Error::input(&entry.url, cause))?;
+        let trailer = trailer::read(&copy, entry.size).map_err(|cause| Error::input(&entry.url, cause))?;
         let aad_prefix = match same {
             Some(same) => same.aad_prefix.clone(),
             None => self.aad_prefix(&trailer).map_err(|cause| Error::input(&entry.url, cause))?,
@@ -130,7 +131,7 @@ impl Examiner<'_> {
 
     fn find_keys(&self, fetched: &Fetched) -> Result<(Envelopes, FileKeys)> {
         let mut companion = Companion::of(self.publisher, fetched.entry);
-        let opens = |key: &Key| modules::opens_footer(&fetched.trailer, key, &fetched.file_aad());
+        let opens = |key: &Key| fetched.trailer.is_sealed_by(key, &fetched.file_aad());
         let (envelope, key) = self.keys.find("its footer", &fetched.trailer.key_metadata, &mut companion, opens)?;
         let mut envelopes = Envelopes { footer: envelope, columns: BTreeMap::new() };
         let mut keys = FileKeys { footer: key, columns: BTreeMap::new() };
@@ -157,8 +158,7 @@ impl Examiner<'_> {
 
 impl Fetched<'_> {
     fn file_aad(&self) -> Vec<u8> {
-        let prefix = self.aad_prefix.as_ref().map(String::as_bytes).or(self.trailer.stored_aad_prefix.as_deref());
-        [prefix.unwrap_or_default(), &self.trailer.aad_file_unique].concat()
+        self.trailer.file_aad(self.aad_prefix.as_deref())
     }
 
     fn footer(&self, keys: &FileKeys) -> Result<ParquetMetaData, ParquetError> {

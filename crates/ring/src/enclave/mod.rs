@@ -1,7 +1,8 @@
 //! The enclave's end of the ring.
 //!
 //! Threads that have work collect completions as they pass, and the host polls for submissions, so a busy enclave makes
-//! no exits. One more thread sleeps outside the enclave, and is woken to collect completions for idle threads.
+//! no exits. The last thread to run out of work watches for a moment. One more thread sleeps outside the enclave, and is
+//! woken to collect completions for idle threads.
 
 mod socket;
 mod untrusted;
@@ -11,6 +12,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::task::{Poll, Waker};
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -18,6 +20,9 @@ pub use self::socket::Socket;
 use self::untrusted::Untrusted;
 use crate::abi::{self, Completion, LARGE_SLOTS, Operation, SLOTS, Submission};
 use crate::ledger::{Ledger, Settled, Violation};
+
+/// Time for a local file or broker to answer. With every thread idle, a core is free to spend it on.
+const WATCH: Duration = Duration::from_millis(1);
 
 /// The enclave's one ring.
 pub struct Ring {
@@ -31,6 +36,8 @@ pub struct Ring {
     idle_threads: AtomicUsize,
     /// The count of submissions when the host was last woken.
     announced: AtomicU64,
+    /// The count of submissions when watching last brought nothing.
+    watched_in_vain: AtomicU64,
 }
 
 /// Why a request gave no output.
@@ -75,6 +82,7 @@ impl Ring {
             collected: AtomicU64::new(0),
             idle_threads: AtomicUsize::new(0),
             announced: AtomicU64::new(0),
+            watched_in_vain: AtomicU64::new(0),
         }));
         let watch = move || {
             while ring.untrusted.sleep() {
@@ -123,16 +131,35 @@ impl Ring {
         }
     }
 
-    /// Tells the ring that the calling thread has run out of work, until it calls [`Ring::thread_busy`].
-    pub fn thread_idle(&self) {
-        self.idle_threads.fetch_add(1, SeqCst);
+    /// Tells the ring that the calling thread has run out of work, until it calls [`Ring::thread_busy`]. If that makes
+    /// `all` of them, it may watch for a completion before it returns.
+    pub fn thread_idle(&self, all: usize) {
+        let (control, is_last) = (self.untrusted.control(), self.idle_threads.fetch_add(1, SeqCst) + 1 >= all);
         self.publish_idle_threads();
-        // The host would see the submissions within its polling interval, but now a thread waits for them.
         let submitted = self.ledger().submitted();
-        if self.untrusted.control().taken.0.load(SeqCst) < submitted {
+        let watches = is_last && self.collected.load(SeqCst).max(self.watched_in_vain.load(Relaxed)) < submitted;
+        if watches {
+            control.watching.0.store(1, SeqCst);
+        }
+        // The host would see the submissions within its polling interval, but now a thread waits for them.
+        if control.taken.0.load(SeqCst) < submitted {
             self.announce(submitted);
         }
+        if watches {
+            self.watch(all, submitted);
+            control.watching.0.store(0, SeqCst);
+        }
         self.collect();
+    }
+
+    fn watch(&self, all: usize, submitted: u64) {
+        let start = Instant::now();
+        while !self.collect() && self.idle_threads.load(SeqCst) >= all && self.collected.load(SeqCst) < submitted {
+            if start.elapsed() > WATCH {
+                return self.watched_in_vain.store(submitted, Relaxed);
+            }
+            std::hint::spin_loop();
+        }
     }
 
     /// Undoes [`Ring::thread_idle`].
@@ -172,11 +199,11 @@ impl Ring {
         }
     }
 
-    /// Takes in the new completions, and wakes their tasks.
-    fn collect(&self) {
+    /// Takes in the new completions, and wakes their tasks. Returns whether a task may have work now.
+    fn collect(&self) -> bool {
         let control = self.untrusted.control();
         if control.completed.0.load(SeqCst) == self.collected.load(SeqCst) {
-            return;
+            return false;
         }
         let mut ledger = self.ledger();
         let settled = ledger.new_completions(control.completed.0.load(SeqCst)).map(|numbers| {
@@ -186,13 +213,16 @@ impl Ring {
             words.map(|word| ledger.complete(Completion::decode(word))).collect::<Vec<_>>()
         });
         drop(ledger);
-        for settled in settled.unwrap_or_else(|violation| vec![Err(violation)]) {
+        let settled = settled.unwrap_or_else(|violation| vec![Err(violation)]);
+        let has_woken = settled.iter().any(|settled| !matches!(settled, Ok(Settled::Wake(None))));
+        for settled in settled {
             match settled {
                 Ok(Settled::Wake(waker)) => waker.into_iter().for_each(|waker| waker.wake()),
                 Ok(Settled::Release(index)) => self.release(index),
                 Err(violation) => self.condemn(violation),
             }
         }
+        has_woken
     }
 
     /// Fails every request, now and later.

@@ -70,10 +70,11 @@ impl Host {
         let quote = call(Operation::Quote, Report::for_target(&target, &key.report_data(&deployment)).as_ref())?;
         let identity = key.certify(&deployment, &quote).map_err(|error| internal(&error))?;
 
+        let threads = threads.min(most_threads);
         let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(threads.min(most_threads))
+            .worker_threads(threads)
             .on_thread_start(|| enclave_query_runtime::spin_before_sleeping(SPIN_CYCLES))
-            .on_thread_park(|| ring.thread_idle())
+            .on_thread_park(move || ring.thread_idle(threads))
             .on_thread_unpark(|| ring.thread_busy())
             .enable_time()
             .build()
@@ -134,7 +135,7 @@ fn block_on<F: Future>(ring: &Ring, future: F) -> F::Output {
         if let std::task::Poll::Ready(output) = future.as_mut().poll(&mut std::task::Context::from_waker(&waker)) {
             return output;
         }
-        ring.thread_idle();
+        ring.thread_idle(usize::MAX);
         std::thread::park();
         ring.thread_busy();
     }

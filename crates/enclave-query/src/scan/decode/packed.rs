@@ -1,38 +1,39 @@
-//! How the cache holds a batch of a column: in as few whole bytes a value as its range, or its few values, allow.
+//! A batch of a column, between its page and its values: as a dictionary's codes, or in fewer bytes a number.
 //!
-//! That fits several times the rows, and widening them again costs little beside reading and decoding them.
+//! Only the rows that pass the scan's filter are ever widened, and the cache holds several times the rows.
 
-use std::sync::Arc;
-
-use datafusion::arrow::array::{Array, ArrayData, ArrayRef, AsArray, UInt8Array, UInt32Array, make_array};
-use datafusion::arrow::buffer::{Buffer, NullBuffer};
+use datafusion::arrow::array::{Array, ArrayData, ArrayRef, UInt32Array, make_array};
+use datafusion::arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::{ArrowNativeType, DataType};
 use datafusion::arrow::error::ArrowError;
-use datafusion::common::HashMap;
 
 use crate::memory::Footprint;
 
-pub(super) enum Packed {
+#[derive(Clone)]
+pub(in crate::scan) enum Packed {
     Whole(ArrayRef),
-    /// Integers, or what is stored as integers, by their distance from the least.
+    /// Integers, or what is stored as integers, by their distance from `least`.
     Offsets {
         kind: DataType,
         nulls: Option<NullBuffer>,
         least: i128,
-        offsets: Offsets,
+        offsets: Narrow,
     },
-    /// Text, by its place among the batch's few values.
+    /// Values by their places in `values`, which all the batches of a column chunk share.
     Coded {
         values: ArrayRef,
-        codes: UInt8Array,
+        nulls: Option<NullBuffer>,
+        codes: Narrow,
     },
 }
 
-pub(super) enum Offsets {
-    One(Vec<u8>),
-    Two(Vec<u16>),
-    Four(Vec<u32>),
+#[derive(Clone)]
+pub(in crate::scan) enum Narrow {
+    One(ScalarBuffer<u8>),
+    Two(ScalarBuffer<u16>),
+    Four(ScalarBuffer<u32>),
+    Eight(ScalarBuffer<i64>),
 }
 
 /// The integers that Arrow's values are stored as.
@@ -53,111 +54,157 @@ macro_rules! integers {
 integers!(u8, u16, u32, i32, i64, i128);
 
 impl Packed {
-    pub(super) fn new(array: &ArrayRef) -> Self {
-        use DataType::{Date32, Date64, Decimal128, Int32, Int64, Timestamp, Utf8View};
-        let packed = match array.data_type() {
-            Int32 | Date32 => narrow::<i32>(&array.to_data()),
-            Int64 | Date64 | Timestamp(..) => narrow::<i64>(&array.to_data()),
-            Decimal128(..) => narrow::<i128>(&array.to_data()),
-            Utf8View => code(array),
-            _ => None,
-        };
-        packed.unwrap_or_else(|| Self::Whole(array.clone()))
+    /// From integers, or from the bits of 64-bit floats.
+    pub(super) fn numbers(kind: &DataType, numbers: &[i64], nulls: Option<NullBuffer>) -> Result<Self, ArrowError> {
+        let kind = kind.clone();
+        Ok(match kind.primitive_width() {
+            Some(4) => Self::Whole(array(kind, offsets::<i32>(numbers, 0), nulls)?),
+            Some(8) => Self::Whole(array(kind, numbers.to_vec(), nulls)?),
+            _ => Self::Offsets { kind, nulls, least: 0, offsets: Narrow::Eight(numbers.to_vec().into()) },
+        })
     }
 
-    pub(super) fn unpack(&self) -> Result<ArrayRef, ArrowError> {
+    /// Every code must be a place in `values`.
+    pub(super) fn coded(values: ArrayRef, codes: &[u32], nulls: Option<NullBuffer>) -> Self {
+        Self::Coded { codes: Narrow::new(codes, 0, values.len().saturating_sub(1) as u128), values, nulls }
+    }
+
+    pub(super) fn kind(&self) -> &DataType {
         match self {
-            Self::Whole(array) => Ok(array.clone()),
-            Self::Coded { values, codes } => take(values, codes, None),
-            Self::Offsets { kind, nulls, least, offsets } => {
-                let (rows, values) = match kind.primitive_width() {
-                    Some(4) => offsets.widen::<i32>(*least),
-                    Some(8) => offsets.widen::<i64>(*least),
-                    _ => offsets.widen::<i128>(*least),
-                };
-                Ok(make_array(
-                    ArrayData::builder(kind.clone()).len(rows).add_buffer(values).nulls(nulls.clone()).build()?,
-                ))
+            Self::Whole(values) | Self::Coded { values, .. } => values.data_type(),
+            Self::Offsets { kind, .. } => kind,
+        }
+    }
+
+    /// The same, in as few whole bytes a number as its range allows.
+    pub(super) fn narrowed(&self) -> Self {
+        use DataType::{Date32, Date64, Decimal128, Int32, Int64, Timestamp};
+        let narrowed = match self {
+            Self::Whole(array) => {
+                let (kind, data, rows) = (array.data_type(), array.to_data(), array.len());
+                match kind {
+                    Int32 | Date32 => narrow(kind, &data.buffer::<i32>(0)[..rows], data.nulls()),
+                    Int64 | Date64 | Timestamp(..) => narrow(kind, &data.buffer::<i64>(0)[..rows], data.nulls()),
+                    Decimal128(..) => narrow(kind, &data.buffer::<i128>(0)[..rows], data.nulls()),
+                    _ => None,
+                }
             }
+            Self::Offsets { kind, nulls, least: 0, offsets: Narrow::Eight(numbers) } => {
+                narrow(kind, numbers, nulls.as_ref())
+            }
+            _ => None,
+        };
+        narrowed.unwrap_or_else(|| self.clone())
+    }
+
+    /// The values of these rows, or of all.
+    pub(in crate::scan) fn unpack(&self, rows: Option<&UInt32Array>) -> Result<ArrayRef, ArrowError> {
+        let places = rows.map(|rows| &rows.values()[..]);
+        let pick_nulls = |nulls: &Option<NullBuffer>| match (nulls, places) {
+            (Some(nulls), Some(rows)) => Some(rows.iter().map(|&row| nulls.is_valid(row as usize)).collect()),
+            _ => nulls.clone(),
+        };
+        match self {
+            Self::Whole(array) => rows.map_or_else(|| Ok(array.clone()), |rows| take(array, rows, None)),
+            Self::Coded { values, nulls, codes } => {
+                take(values, &UInt32Array::new(codes.widen::<u32>(places, 0).into(), pick_nulls(nulls)), None)
+            }
+            Self::Offsets { kind, nulls, least, offsets } => match kind.primitive_width() {
+                Some(4) => array(kind.clone(), offsets.widen::<i32>(places, *least), pick_nulls(nulls)),
+                Some(8) => array(kind.clone(), offsets.widen::<i64>(places, *least), pick_nulls(nulls)),
+                _ => array(kind.clone(), offsets.widen::<i128>(places, *least), pick_nulls(nulls)),
+            },
         }
     }
 
     /// The bytes that it keeps alive, beyond those that `footprint` has seen.
     pub(super) fn bytes(&self, footprint: &mut Footprint) -> usize {
+        let own = |narrow: &Narrow, nulls: &Option<NullBuffer>| {
+            narrow.buffer().capacity() + nulls.as_ref().map_or(0, |nulls| nulls.buffer().capacity())
+        };
         size_of::<Self>()
             + match self {
                 Self::Whole(array) => footprint.add(array),
-                Self::Coded { values, codes } => footprint.add(values) + footprint.add(codes),
-                Self::Offsets { nulls, offsets, .. } => {
-                    offsets.bytes() + nulls.as_ref().map_or(0, |nulls| nulls.buffer().capacity())
-                }
+                Self::Coded { values, nulls, codes } => footprint.add(values) + own(codes, nulls),
+                Self::Offsets { nulls, offsets, .. } => own(offsets, nulls),
             }
     }
 }
 
-impl Offsets {
-    fn widen<T: Integer>(&self, least: i128) -> (usize, Buffer) {
-        fn widen<T: Integer>(offsets: &[impl Integer], least: i128) -> (usize, Buffer) {
-            let values = offsets.iter().map(|&offset| T::wrap(least.wrapping_add(offset.into())));
-            (offsets.len(), Buffer::from_vec(values.collect()))
-        }
-        match self {
-            Self::One(offsets) => widen::<T>(offsets, least),
-            Self::Two(offsets) => widen::<T>(offsets, least),
-            Self::Four(offsets) => widen::<T>(offsets, least),
+impl Narrow {
+    /// `range` is how far the greatest of `values` is from `least`, and must fit in four bytes.
+    fn new(values: &[impl Integer], least: i128, range: u128) -> Self {
+        match range {
+            0..=0xff => Self::One(offsets(values, least).into()),
+            0x100..=0xffff => Self::Two(offsets(values, least).into()),
+            _ => Self::Four(offsets(values, least).into()),
         }
     }
 
-    fn bytes(&self) -> usize {
+    /// What `map` makes of the numbers of these rows, or of all.
+    #[inline]
+    pub(in crate::scan) fn pick<T>(&self, rows: Option<&[u32]>, map: impl Fn(i128) -> T) -> Vec<T> {
+        fn pick<T>(numbers: &[impl Integer], rows: Option<&[u32]>, map: impl Fn(i128) -> T) -> Vec<T> {
+            match rows {
+                None => numbers.iter().map(|&number| map(number.into())).collect(),
+                Some(rows) => rows.iter().map(|&row| map(numbers[row as usize].into())).collect(),
+            }
+        }
         match self {
-            Self::One(offsets) => size_of_val(&offsets[..]),
-            Self::Two(offsets) => size_of_val(&offsets[..]),
-            Self::Four(offsets) => size_of_val(&offsets[..]),
+            Self::One(numbers) => pick(numbers, rows, map),
+            Self::Two(numbers) => pick(numbers, rows, map),
+            Self::Four(numbers) => pick(numbers, rows, map),
+            Self::Eight(numbers) => pick(numbers, rows, map),
+        }
+    }
+
+    fn widen<T: Integer>(&self, rows: Option<&[u32]>, least: i128) -> Vec<T> {
+        self.pick(rows, move |offset| T::wrap(least.wrapping_add(offset)))
+    }
+
+    fn buffer(&self) -> &Buffer {
+        match self {
+            Self::One(numbers) => numbers.inner(),
+            Self::Two(numbers) => numbers.inner(),
+            Self::Four(numbers) => numbers.inner(),
+            Self::Eight(numbers) => numbers.inner(),
         }
     }
 }
 
-fn narrow<T: Integer>(data: &ArrayData) -> Option<Packed> {
-    fn offsets<N: Integer>(values: &[impl Integer], least: i128) -> Vec<N> {
-        values.iter().map(|&value| N::wrap(value.into().wrapping_sub(least))).collect()
-    }
-    let values = &data.buffer::<T>(0)[..data.len()];
+fn offsets<N: Integer>(values: &[impl Integer], least: i128) -> Vec<N> {
+    values.iter().map(|&value| N::wrap(value.into().wrapping_sub(least))).collect()
+}
+
+fn narrow<T: Integer>(kind: &DataType, values: &[T], nulls: Option<&NullBuffer>) -> Option<Packed> {
     let (least, most): (i128, i128) = (values.iter().copied().min()?.into(), values.iter().copied().max()?.into());
-    let offsets = match most.abs_diff(least) {
-        0..=0xff => Offsets::One(offsets(values, least)),
-        0x100..=0xffff => Offsets::Two(offsets(values, least)),
-        0x1_0000..=0xffff_ffff if size_of::<T>() > 4 => Offsets::Four(offsets(values, least)),
-        _ => return None,
-    };
-    Some(Packed::Offsets { kind: data.data_type().clone(), nulls: data.nulls().cloned(), least, offsets })
+    let range = Some(most.abs_diff(least)).filter(|range| range >> (4 * size_of::<T>().min(8)) == 0)?;
+    Some(Packed::Offsets {
+        kind: kind.clone(),
+        nulls: nulls.cloned(),
+        least,
+        offsets: Narrow::new(values, least, range),
+    })
 }
 
-/// Equal views are equal text. Those that come from a page's dictionary are equal whenever their text is.
-fn code(array: &ArrayRef) -> Option<Packed> {
-    let (mut known, mut firsts) = (HashMap::new(), Vec::new());
-    let mut codes = vec![0; array.len()];
-    for (row, view) in array.as_string_view().views().iter().enumerate().filter(|(row, _)| array.is_valid(*row)) {
-        let code = *known.entry(*view).or_insert_with(|| {
-            firsts.push(row as u32);
-            firsts.len() - 1
-        });
-        codes[row] = u8::try_from(code).ok()?;
-    }
-    let values = take(array, &UInt32Array::from(firsts), None).ok().filter(|values| !values.is_empty())?;
-    let codes = UInt8Array::new(codes.into(), array.nulls().cloned());
-    Some(Packed::Coded { values: Arc::new(values.as_string_view().gc()), codes })
+fn array(kind: DataType, values: Vec<impl Integer>, nulls: Option<NullBuffer>) -> Result<ArrayRef, ArrowError> {
+    ArrayData::builder(kind).len(values.len()).add_buffer(Buffer::from_vec(values)).nulls(nulls).build().map(make_array)
 }
 
 #[cfg(test)]
 mod tests {
-    use datafusion::arrow::array::{Decimal128Array, Int64Array, StringViewArray};
+    use std::sync::Arc;
+
+    use datafusion::arrow::array::{Decimal128Array, Int64Array};
     use datafusion::arrow::compute::cast;
 
     use super::*;
 
     fn packed_bytes(array: ArrayRef) -> usize {
-        let packed = Packed::new(&array);
-        assert_eq!(&packed.unpack().unwrap(), &array);
+        let (packed, some) =
+            (Packed::Whole(array.clone()).narrowed(), UInt32Array::from(vec![0, array.len() as u32 - 1]));
+        assert_eq!(&packed.unpack(None).unwrap(), &array);
+        assert_eq!(&packed.unpack(Some(&some)).unwrap(), &take(&array, &some, None).unwrap());
         packed.bytes(&mut Footprint::default())
     }
 
@@ -175,16 +222,5 @@ mod tests {
             packed_bytes(cast(&ends, &kind).unwrap().slice(2, 4));
         }
         packed_bytes(Arc::new(Decimal128Array::from(vec![i128::MIN, i128::MAX])));
-    }
-
-    #[test]
-    fn text_comes_back_with_few_values_and_with_many() {
-        let text = |values: usize| -> ArrayRef {
-            let value = |row: usize| (row % 1000 != 999).then(|| (row % values).to_string());
-            Arc::new((0..10_000).map(value).collect::<StringViewArray>())
-        };
-        assert_eq!((packed_bytes(text(256)) / 10_000, packed_bytes(text(257)) / 10_000), (1, 16));
-        packed_bytes(Arc::new(StringViewArray::from(vec![Some("longer than a view holds"), None, Some("")])));
-        packed_bytes(Arc::new(StringViewArray::new_null(3)));
     }
 }

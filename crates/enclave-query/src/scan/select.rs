@@ -1,0 +1,125 @@
+//! Filters a batch while it is still packed. Each test sees only the rows that passed those before it.
+
+use std::sync::Arc;
+
+use datafusion::arrow::array::{Array, ArrayRef, NullArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use datafusion::arrow::buffer::BooleanBuffer;
+use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::common::cast::as_boolean_array;
+use datafusion::error::Result;
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::collect_columns;
+
+use super::decode::Packed;
+
+/// The rows and columns that a scan returns.
+#[derive(Debug)]
+pub(super) struct Selection {
+    pub(super) tests: Vec<Test>,
+    pub(super) columns: Vec<usize>,
+    pub(super) schema: SchemaRef,
+}
+
+/// One of the conditions that a row must meet.
+#[derive(Debug)]
+pub(crate) struct Test {
+    pub(super) predicate: Arc<dyn PhysicalExpr>,
+    /// The scan's, with `Null` for the type of each column that it does not read.
+    schema: SchemaRef,
+    /// Its one column, if it may be run on that column's dictionary in place of its rows.
+    by_code: Option<usize>,
+}
+
+/// What each test says of each value of one row group's dictionaries.
+#[derive(Default)]
+pub(super) struct Verdicts(Vec<Option<Vec<bool>>>);
+
+impl Selection {
+    pub(super) fn all(schema: &SchemaRef) -> Arc<Self> {
+        Arc::new(Self { tests: Vec::new(), columns: (0..schema.fields().len()).collect(), schema: schema.clone() })
+    }
+
+    /// The columns of those of the batch's `count` rows that pass, and their number.
+    pub(super) fn apply(
+        &self,
+        batch: &[Packed],
+        count: usize,
+        verdicts: &mut Verdicts,
+    ) -> Result<(Vec<ArrayRef>, usize)> {
+        verdicts.0.resize(self.tests.len(), None);
+        let (mut rows, mut left): (Option<UInt32Array>, _) = (None, count);
+        for (test, verdicts) in self.tests.iter().zip(&mut verdicts.0) {
+            let places = rows.as_ref().map(|rows| &rows.values()[..]);
+            let passed = match test.by_code.map(|column| &batch[column]) {
+                Some(Packed::Coded { values, nulls: None, codes }) => {
+                    let verdicts = match verdicts {
+                        Some(known) => known,
+                        None => verdicts.insert(test.run(values.len(), |_| Ok(values.clone()))?.iter().collect()),
+                    };
+                    let verdicts = &verdicts[..];
+                    bits(&codes.pick(places, move |code| verdicts[code as usize]))
+                }
+                _ => test.run(left, |column| Ok(batch[column].unpack(rows.as_ref())?))?,
+            };
+            let passing = passed.count_set_bits();
+            if passing < left {
+                (rows, left) = (Some(keep(places, &passed, passing).into()), passing);
+            }
+            if left == 0 {
+                break;
+            }
+        }
+        let columns = self.columns.iter().map(|&column| batch[column].unpack(rows.as_ref()));
+        Ok((columns.collect::<Result<_, _>>()?, left))
+    }
+}
+
+impl Test {
+    /// A pure predicate cannot fail, and always gives the same for the same values.
+    pub(crate) fn new(predicate: Arc<dyn PhysicalExpr>, scan: &Schema, is_pure: bool) -> Self {
+        let read: Vec<_> = collect_columns(&predicate).iter().map(|column| column.index()).collect();
+        let field = |(index, field): (usize, &Arc<Field>)| {
+            let kind = if read.contains(&index) { field.data_type().clone() } else { DataType::Null };
+            field.as_ref().clone().with_data_type(kind).with_nullable(true)
+        };
+        let schema = Arc::new(Schema::new(scan.fields().iter().enumerate().map(field).collect::<Vec<_>>()));
+        Self { predicate, schema, by_code: read.first().copied().filter(|_| is_pure && read.len() == 1) }
+    }
+
+    fn run(&self, rows: usize, column: impl Fn(usize) -> Result<ArrayRef>) -> Result<BooleanBuffer> {
+        let unread: ArrayRef = Arc::new(NullArray::new(rows));
+        let columns = self.schema.fields().iter().enumerate();
+        let columns =
+            columns.map(|(index, field)| if field.data_type().is_null() { Ok(unread.clone()) } else { column(index) });
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns.collect::<Result<_>>()?, &options)?;
+        let passed = self.predicate.evaluate(&batch)?.into_array_of_size(rows)?;
+        let passed = as_boolean_array(&passed)?;
+        Ok(passed.nulls().map_or_else(|| passed.values().clone(), |known| passed.values() & known.inner()))
+    }
+}
+
+fn bits(bools: &[bool]) -> BooleanBuffer {
+    // The product gathers the lowest bit of each of eight bytes in its top byte.
+    let byte =
+        |bools: &[bool; 8]| (u64::from_le_bytes(bools.map(u8::from)).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+    let ((whole, rest), mut last) = (bools.as_chunks(), [false; 8]);
+    last[..rest.len()].copy_from_slice(rest);
+    BooleanBuffer::new(whole.iter().chain([&last]).map(byte).collect::<Vec<_>>().into(), 0, bools.len())
+}
+
+/// Those of `rows`, or of all rows, whose bits are set.
+fn keep(rows: Option<&[u32]>, passed: &BooleanBuffer, passing: usize) -> Vec<u32> {
+    let mut kept = Vec::with_capacity(passing);
+    for (mut word, first) in passed.bit_chunks().iter_padded().zip((0_u32..).step_by(64)) {
+        kept.extend((0..word.count_ones()).map(|_| {
+            let place = first.wrapping_add(word.trailing_zeros());
+            word &= word.wrapping_sub(1);
+            place
+        }));
+    }
+    if let Some(rows) = rows {
+        kept.iter_mut().for_each(|place| *place = rows[*place as usize]);
+    }
+    kept
+}
