@@ -3,6 +3,7 @@
 mod build_sides;
 mod decimals;
 mod estimate;
+mod grouping;
 mod join_filters;
 mod join_sides;
 mod kernels;
@@ -26,6 +27,7 @@ use datafusion::physical_plan::{ChildrenPropertiesMode, ExecutionPlan, InputOrde
 
 use self::build_sides::BuildSides;
 use self::decimals::Decimals;
+use self::grouping::Grouping;
 use self::join_filters::JoinFilters;
 use self::join_sides::JoinSides;
 use self::predicates::Predicates;
@@ -46,8 +48,8 @@ pub(crate) fn physical() -> Vec<Rule> {
 }
 
 /// The rules whose steps cannot be serialized. Each worker applies them to its own tasks.
-pub(crate) fn local() -> [Rule; 3] {
-    [Arc::new(Predicates), Arc::new(Decimals), Arc::new(BuildSides)]
+pub(crate) fn local() -> [Rule; 4] {
+    [Arc::new(Predicates), Arc::new(Decimals), Arc::new(BuildSides), Arc::new(Grouping)]
 }
 
 /// Our own expressions hide from the plan that a column is constant or in order, and these steps may have been spared a

@@ -111,3 +111,22 @@ async fn a_joins_output_lists_few_buffers_however_many_its_table_had() {
     }
     assert_eq!(rows, 500);
 }
+
+#[tokio::test]
+async fn groups_by_an_integer_are_those_of_datafusion() {
+    for key in [
+        "value / 3",
+        "nullif(value % 2, 0) * (value - 150000)",
+        "value * 7919 % 50021",
+        "(value * 7919 % 50021 - 25000) * 281474976710656",
+        "CAST(nullif(value % 1000, 7) AS INT)",
+        "CAST(CAST(value % 1000 AS INT) AS DATE)",
+    ] {
+        let groups = format!(
+            "SELECT k, count(*) AS c, max(value) FILTER (WHERE value % 5 = 1) AS m, avg(value) AS a \
+             FROM (SELECT {key} AS k, value FROM range(300000)) GROUP BY k"
+        );
+        let sql = format!("SELECT count(*), count(k), min(k), max(k), sum(c * c), sum(c * m), max(a) FROM ({groups})");
+        assert!(agree(&sql).await.contains("GroupExec"), "{key}");
+    }
+}
