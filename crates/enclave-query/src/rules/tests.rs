@@ -115,7 +115,7 @@ async fn a_joins_output_lists_few_buffers_however_many_its_table_had() {
 #[tokio::test]
 async fn groups_by_an_integer_are_those_of_datafusion() {
     for key in [
-        "value / 3",
+        "value % 1000000 / 3",
         "nullif(value % 2, 0) * (value - 150000)",
         "value * 7919 % 50021",
         "(value * 7919 % 50021 - 25000) * 281474976710656",

@@ -115,7 +115,7 @@ mod tests {
     fn groups_are_kept_only_while_their_keys_come_again() {
         assert!(go_stale(|row| row / 3));
         assert!(go_stale(|row| row * 7919));
-        assert!(!go_stale(|row| row * row * row % 200_003));
+        assert!(!go_stale(|row| row * row * row % 1_000_000_007 % 200_003));
         assert!(!go_stale(|row| row % 1000));
     }
 }
