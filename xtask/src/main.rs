@@ -7,6 +7,8 @@ mod fuzz;
 mod project;
 mod tools;
 
+use std::process::Stdio;
+
 use anyhow::{Result, bail};
 use enclave_query_sdk::Run;
 
@@ -76,5 +78,6 @@ fn drive(arguments: &[&str], tools: &[Tool]) -> Result<()> {
     let project = Project::set_up()?;
     project.build_images(&[project::SERVICE, project::TPCH, project::HELLO])?;
     let mut driver = project.command(project.host_program("enclave-query-bench-driver"));
-    driver.env("PATH", tools::path(&project, tools)?).args(arguments).run()
+    // The criterion benchmarks send their jobs through this process's input.
+    driver.env("PATH", tools::path(&project, tools)?).args(arguments).stdin(Stdio::inherit()).run()
 }
