@@ -9,7 +9,7 @@ use arrow::array::RecordBatch;
 use arrow::ipc::writer::StreamWriter;
 use enclave_query_attest::EnclaveKey;
 use enclave_query_protocol::service::{MAX_REQUEST, Reply, Request, Trailer};
-use enclave_query_protocol::{Deployment, Failure, Kind, PublicKey, frame};
+use enclave_query_protocol::{Deployment, Enforced, Failure, Kind, PublicKey, frame};
 use enclave_query_simulator::QuotingEnclave;
 use sgx_isa::{AttributesFlags, Report};
 use tokio::io::AsyncWriteExt;
@@ -94,7 +94,7 @@ impl Mock {
 
 fn acceptor() -> TlsAcceptor {
     let deployment = Deployment { owners: [("acme".parse().unwrap(), OWNER)].into() };
-    let key = EnclaveKey::generate().unwrap();
+    let key = EnclaveKey::generate(Enforced::all()).unwrap();
     let mut report = Report::try_copy_from(&[0; Report::UNPADDED_SIZE]).unwrap();
     report.attributes.flags = AttributesFlags::INIT | AttributesFlags::MODE64BIT;
     report.mrenclave = MEASUREMENT;

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use enclave_query_protocol::{Deployment, PublicKey, broker, service, worker};
+use enclave_query_protocol::{Deployment, Enforced, PublicKey, broker, service, worker};
 use rcgen::{CustomExtension, KeyPair, PublicKeyData};
 use rustls::pki_types::CertificateDer;
 use rustls::sign::CertifiedKey;
@@ -14,19 +14,22 @@ use crate::identity::{self, KeyError};
 use crate::{evidence, tls};
 
 /// An enclave's TLS key, before it is quoted.
-pub struct EnclaveKey(Zeroizing<KeyPair>);
+pub struct EnclaveKey {
+    pair: Zeroizing<KeyPair>,
+    enforced: Enforced,
+}
 
 /// An enclave's TLS key, with the certificate that binds it to a quote and a deployment.
 #[derive(Clone)]
 pub struct EnclaveIdentity(Arc<CertifiedKey>);
 
 impl EnclaveKey {
-    /// Makes a new key.
-    pub fn generate() -> Result<Self, KeyError> {
-        identity::generate().map(Self)
+    /// Makes a new key, for an enclave that enforces these restrictions.
+    pub fn generate(enforced: Enforced) -> Result<Self, KeyError> {
+        Ok(Self { pair: identity::generate()?, enforced })
     }
 
-    /// What the enclave's report must hold, for its quote to bind this key and `deployment`.
+    /// What the enclave's report must hold, for its quote to bind this key, its restrictions and `deployment`.
     pub fn report_data(&self, deployment: &Deployment) -> [u8; 64] {
         evidence::report_data(&self.claims(deployment))
     }
@@ -35,11 +38,11 @@ impl EnclaveKey {
     pub fn certify(&self, deployment: &Deployment, quote: &[u8]) -> Result<EnclaveIdentity, KeyError> {
         let evidence = evidence::encode(quote, &self.claims(deployment));
         let extension = CustomExtension::from_oid_content(evidence::OID, evidence);
-        identity::self_sign(&self.0, vec![extension]).map(EnclaveIdentity)
+        identity::self_sign(&self.pair, vec![extension]).map(EnclaveIdentity)
     }
 
     fn claims(&self, deployment: &Deployment) -> Vec<u8> {
-        evidence::claims(&self.0.subject_public_key_info(), deployment)
+        evidence::claims(&self.pair.subject_public_key_info(), deployment, &self.enforced)
     }
 }
 

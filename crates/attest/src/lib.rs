@@ -17,7 +17,7 @@ mod tls;
 #[cfg(feature = "verify")]
 mod verify;
 
-pub use enclave_query_protocol::{Deployment, PublicKey};
+pub use enclave_query_protocol::{Deployment, Enforced, PublicKey};
 
 pub use crate::enclave::{EnclaveIdentity, EnclaveKey};
 pub use crate::identity::{Identity, KeyError};

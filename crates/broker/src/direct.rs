@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use enclave_query_protocol::broker::{Reply, Request};
-use enclave_query_protocol::{Name, PublicKey};
+use enclave_query_protocol::{Enforced, Name, PublicKey};
 
 use crate::grants::{Caller, Grants, Origin, Rights};
 use crate::{Result, Tables};
@@ -18,7 +18,7 @@ impl Direct {
 
     /// Answers as a broker would that granted every table. It blocks.
     pub fn answer(&self, request: Request) -> Reply {
-        self.0.answer(&Native, &request)
+        self.0.answer(&Native(Enforced::all()), &request)
     }
 
     /// What SQL calls the owner.
@@ -32,7 +32,7 @@ impl Direct {
     }
 }
 
-struct Native;
+struct Native(Enforced);
 
 impl Caller for Native {
     fn origin(&self) -> Origin {
@@ -44,6 +44,6 @@ impl Caller for Native {
         analyst: Option<PublicKey>,
         _: Option<enclave_query_attest::Measurement>,
     ) -> Result<Rights<'_>, String> {
-        Ok(Rights { name: "(native)", tables: &Tables::All, analyst, policy: None })
+        Ok(Rights { name: "(native)", tables: &Tables::All, analyst, policy: None, enforced: &self.0 })
     }
 }

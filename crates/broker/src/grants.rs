@@ -15,7 +15,7 @@ use enclave_query_attest::Measurement;
 use enclave_query_dataset::{Digest, Manifest};
 use enclave_query_owner::Owner;
 use enclave_query_protocol::broker::{Grant, GrantId, Purpose, Reply, Request, TableSummary, WantedTable};
-use enclave_query_protocol::{Failure, Kind, Name, PublicKey};
+use enclave_query_protocol::{Enforced, Failure, Kind, Name, PublicKey, Restriction};
 
 use self::deliveries::Deliveries;
 pub(crate) use self::describe::describe;
@@ -60,6 +60,8 @@ pub(crate) struct Rights<'a> {
     pub(crate) analyst: Option<PublicKey>,
     /// A native program is under none.
     pub(crate) policy: Option<&'a Policy>,
+    /// What the enclave that asks can be trusted with.
+    pub(crate) enforced: &'a Enforced,
 }
 
 #[derive(Debug)]
@@ -208,7 +210,28 @@ impl Grants {
 
     fn check<'a>(&self, rights: &Rights<'a>, table: &Name) -> Result<&'a Columns, Failure> {
         let refusal = || self.failure(Kind::Refused, format!("table {table} is not granted to {:?}", rights.name));
-        rights.tables.columns(table).ok_or_else(refusal)
+        let columns = rights.tables.columns(table).ok_or_else(refusal)?;
+        if let Columns::Only(_) = columns {
+            self.require_enforced(rights, Restriction::Columns, format_args!("table {table}"))?;
+        }
+        Ok(columns)
+    }
+
+    /// Refuses `subject` to an enclave that would ignore its restriction.
+    fn require_enforced(
+        &self,
+        rights: &Rights<'_>,
+        restriction: Restriction,
+        subject: std::fmt::Arguments<'_>,
+    ) -> Result<(), Failure> {
+        if rights.enforced.contains(restriction) {
+            return Ok(());
+        }
+        let cause = format!(
+            "{subject} needs an enclave that enforces `{restriction}`, and this one does not: \
+             run and approve a later release"
+        );
+        Err(self.failure(Kind::Refused, cause))
     }
 
     fn current(&self, table: &Name) -> Result<(Digest, Arc<Manifest>), Failure> {

@@ -16,7 +16,7 @@ mod error;
 mod grants;
 mod ledger;
 mod policy;
-mod seats;
+mod slots;
 mod server;
 mod session;
 

@@ -19,7 +19,7 @@ use zeroize::Zeroizing;
 
 use crate::grants::Grants;
 use crate::policy::LivePolicy;
-use crate::seats::Seats;
+use crate::slots::ConnectionSlots;
 use crate::session::{Gate, Peer, Session};
 use crate::{Error, Result};
 
@@ -58,8 +58,8 @@ pub struct Limits {
 
 struct Server {
     broker: Broker,
-    strangers: Seats,
-    enclaves: Seats,
+    strangers: ConnectionSlots,
+    enclaves: ConnectionSlots,
     verifications: Arc<Semaphore>,
 }
 
@@ -112,7 +112,7 @@ impl Broker {
                 gate.verifier.refresh(&policy.attestation, SystemTime::now());
             }
         }));
-        let (strangers, enclaves) = (Seats::new(strangers), Seats::new(enclaves));
+        let (strangers, enclaves) = (ConnectionSlots::new(strangers), ConnectionSlots::new(enclaves));
         let server =
             Arc::new(Server { broker: self, strangers, enclaves, verifications: Semaphore::new(VERIFICATIONS).into() });
         loop {
@@ -123,7 +123,7 @@ impl Broker {
                     sleep(Duration::from_millis(100)).await;
                 }
             }
-            // Lets the newcomer take its seat, and the one that it unseats close, before there is another.
+            // Lets the newcomer take its slot, and the one that it evicts close, before there is another.
             tokio::task::yield_now().await;
             while tasks.try_join_next().is_some() {}
         }
@@ -133,7 +133,7 @@ impl Broker {
 impl Server {
     async fn converse(self: Arc<Self>, socket: TcpStream, address: SocketAddr) {
         let Some((mut stream, mut session)) = self.strangers.during(self.admit(socket, address)).await else { return };
-        // A new seat for each request keeps the busy ones at the back of the queue.
+        // A new slot for each request keeps the busy ones at the back of the queue.
         while let Some(next) = self.enclaves.during(self.exchange(&mut stream, session)).await {
             session = next;
         }

@@ -116,7 +116,9 @@ impl Caller for Session {
 
     /// An approved enclave that is not a program is a service. A program stays one even if a signer's rule fits it too.
     fn rights(&self, analyst: Option<PublicKey>, coordinator: Option<Measurement>) -> Result<Rights<'_>, String> {
-        let rights = |name, tables| Rights { name, tables, analyst, policy: Some(&self.policy) };
+        let policy = Some(&*self.policy);
+        let enforced = self.attested.enforced();
+        let rights = |name, tables| Rights { name, tables, analyst, policy, enforced };
         match (self.policy.program(coordinator.unwrap_or(self.attested.measurement())), analyst) {
             (Some((name, program)), None) => Ok(rights(name, &program.tables)),
             (Some((name, _)), Some(_)) => Err(format!("program {name:?} may not act for an analyst")),

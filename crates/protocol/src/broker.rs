@@ -43,7 +43,7 @@ pub enum Request {
         grant: GrantId,
         /// The table.
         table: Name,
-        /// Positions in the granted manifest's list of files.
+        /// Indexes into the granted manifest's list of files.
         files: Vec<usize>,
     },
     /// Asks that a grant be shared with these workers, whose quotes the broker verifies.
@@ -112,7 +112,7 @@ pub enum Reply {
     Released(Vec<FileKeys>),
     /// Answers [`Request::Share`], with the workers' grant.
     Shared(GrantId),
-    /// Answers [`Request::Share`], with the places of the workers that are refused. Nothing is shared.
+    /// Answers [`Request::Share`], with the indexes of the workers that are refused. Nothing is shared.
     Unfit(Vec<(usize, Failure)>),
     /// Answers [`Request::Join`], with the coordinator's versions.
     Joined(Grant, Team),
@@ -141,7 +141,11 @@ pub struct WantedTable {
 }
 
 /// Leave to run one statement.
+///
+/// The first release's enclaves ignore a field that they do not know. So a new one is sent only to
+/// enclaves that claim its [`Restriction`](crate::Restriction).
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Grant {
     /// What [`Request::Release`] names.
     pub id: GrantId,
@@ -170,6 +174,7 @@ pub struct GrantId(#[serde(with = "hex")] pub [u8; 16]);
 
 /// The current version of a table.
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct GrantedTable {
     /// Tells this manifest from every other.
     pub digest: Digest,

@@ -10,6 +10,7 @@ pub mod delivery;
 mod deployment;
 mod failure;
 pub mod frame;
+mod restriction;
 pub mod service;
 pub mod worker;
 
@@ -17,3 +18,4 @@ pub use enclave_query_dataset::Name;
 
 pub use crate::deployment::{Deployment, InvalidKey, PublicKey};
 pub use crate::failure::{Failure, Kind};
+pub use crate::restriction::{Enforced, Restriction};

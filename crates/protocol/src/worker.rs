@@ -63,7 +63,7 @@ pub struct Order {
 pub struct TaskId {
     /// The stage.
     pub stage: usize,
-    /// Its place among the stage's tasks.
+    /// Its index among the stage's tasks.
     pub index: usize,
 }
 
@@ -117,7 +117,7 @@ pub enum Reply {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Fault {
-    /// The worker at this place in the job.
+    /// The worker with this index in the job.
     Worker(usize),
     /// All workers: the plan cannot be sent to them.
     Plan,

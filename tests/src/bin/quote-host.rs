@@ -13,7 +13,7 @@ use enclave_query_attest::Identity;
 use enclave_query_owner::Owner;
 use enclave_query_ring::abi::Operation;
 use enclave_query_ring::host::Request;
-use enclave_query_runner::{Conduct, Launch, OwnerRoute, Platform};
+use enclave_query_runner::{Hooks, Launch, OwnerRoute, Platform};
 use enclave_query_storage::Storage;
 
 /// Where a quote has the enclave's security version.
@@ -33,11 +33,11 @@ fn main() -> Result<()> {
 
     let mut launch = Launch::new(image.into(), Platform::Simulator);
     launch.owners.push(OwnerRoute { name, key, broker: broker.clone(), storage });
-    (launch.listener, launch.conduct) = (Some(listener), Arc::new(Meddling(meddling.clone())));
+    (launch.listener, launch.hooks) = (Some(listener), Arc::new(Meddling(meddling.clone())));
     launch.run()
 }
 
-impl Conduct for Meddling {
+impl Hooks for Meddling {
     fn complete(&self, mut request: Request, status: u16, mut length: usize) {
         match (request.operation(), self.0.as_str()) {
             (Operation::Quote, "record") => fs::write("quote.bin", &request.output()[..length]).unwrap(),

@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use enclave_query_attest::simulated::{Evaluation, Platform};
-use enclave_query_attest::{
+use enclave_query_attest::{Enforced, 
     Attested, Collateral, Deployment, EnclaveKey, Measurement, PlatformId, Refusal, Rules, TcbStatus, Verifier, pcs,
 };
 use enclave_query_simulator::QuotingEnclave;
@@ -28,7 +28,7 @@ fn rules(service: &Service) -> Rules {
 }
 
 fn verify(verifier: &Verifier, rules: &Rules, now: SystemTime) -> Result<Attested, Refusal> {
-    let (key, deployment) = (EnclaveKey::generate().unwrap(), Deployment::default());
+    let (key, deployment) = (EnclaveKey::generate(Enforced::all()).unwrap(), Deployment::default());
     let report = Report { mrenclave: IMAGE.0, reportdata: key.report_data(&deployment), ..Report::default() };
     let identity = key.certify(&deployment, &QuotingEnclave::new().unwrap().quote(&report).unwrap()).unwrap();
     verifier.verify(identity.certificate(), rules, &[IMAGE.into()], now)

@@ -4,7 +4,7 @@ use std::net::{TcpListener, TcpStream};
 use std::sync::Arc;
 use std::{fs, io, thread};
 
-use enclave_query_attest::{Deployment, EnclaveKey, Identity, server_name};
+use enclave_query_attest::{Enforced, Deployment, EnclaveKey, Identity, server_name};
 use enclave_query_tests::folder::{Folder, Outcome, Server};
 use enclave_query_tests::people;
 use enclave_query_tests::tap::{self, Fault};
@@ -141,7 +141,7 @@ fn a_man_in_the_middle_is_sent_nothing() {
     let genuine = certificate_of(&parties.host.service.address);
     let owner = Identity::from_pem(&parties.owner.read("owner.key")).unwrap().public_key();
     let deployment = Deployment { owners: [("acme".parse().unwrap(), owner)].into() };
-    let replayed = EnclaveKey::generate().unwrap().certify(&deployment, quote_in(&genuine)).unwrap().service_config();
+    let replayed = EnclaveKey::generate(Enforced::all()).unwrap().certify(&deployment, quote_in(&genuine)).unwrap().service_config();
 
     let own = Identity::generate().unwrap();
     let mut unquoted = ServerConfig::clone(&own.owner_config());

@@ -1,11 +1,11 @@
 //! Reads what an enclave's certificate claims.
 
 use ciborium::Value;
-use enclave_query_protocol::{Deployment, PublicKey};
+use enclave_query_protocol::{Deployment, Enforced, PublicKey};
 use rustls::pki_types::CertificateDer;
 
 use super::Refusal;
-use crate::evidence::{self, DEPLOYMENT_CLAIM, INTEL_QUOTE, KEY_CLAIM};
+use crate::evidence::{self, DEPLOYMENT_CLAIM, ENFORCES_CLAIM, INTEL_QUOTE, KEY_CLAIM};
 use crate::tls;
 
 /// A certificate's contents. They are anyone's word until `quote` is verified and found to hold `report_data`.
@@ -14,6 +14,7 @@ pub(super) struct Claimed {
     pub(super) report_data: [u8; 64],
     pub(super) key: PublicKey,
     pub(super) deployment: Deployment,
+    pub(super) enforced: Enforced,
 }
 
 impl Claimed {
@@ -34,7 +35,14 @@ impl Claimed {
             .and_then(|json| serde_json::from_slice::<Deployment>(&json).ok())
             .filter(|deployment| deployment.owners.len() <= Deployment::MAX_OWNERS)
             .ok_or(Refusal::Certificate("names no valid deployment"))?;
-        Ok(Self { quote, report_data: evidence::report_data(&claims), key, deployment })
+        let enforced = match find(&claims, ENFORCES_CLAIM) {
+            None => Enforced::by_first_release(),
+            Some(value) => value
+                .as_bytes()
+                .and_then(|json| serde_json::from_slice(json).ok())
+                .ok_or(Refusal::Certificate("has a malformed list of restrictions"))?,
+        };
+        Ok(Self { quote, report_data: evidence::report_data(&claims), key, deployment, enforced })
     }
 }
 
@@ -45,8 +53,12 @@ fn split(evidence: &[u8]) -> Option<[Vec<u8>; 2]> {
 }
 
 fn claim(claims: &[u8], name: &str) -> Option<Vec<u8>> {
-    let (_, value) = decode(claims)?.into_map().ok()?.into_iter().find(|(key, _)| key.as_text() == Some(name))?;
-    value.into_bytes().ok()
+    find(claims, name)?.into_bytes().ok()
+}
+
+fn find(claims: &[u8], name: &str) -> Option<Value> {
+    let mut claims = decode(claims)?.into_map().ok()?.into_iter();
+    claims.find(|(key, _)| key.as_text() == Some(name)).map(|(_, value)| value)
 }
 
 fn decode(cbor: &[u8]) -> Option<Value> {

@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use enclave_query_protocol::{Deployment, PublicKey, broker, service};
+use enclave_query_protocol::{Deployment, Enforced, PublicKey, broker, service};
 use rustls::pki_types::CertificateDer;
 use rustls::{ClientConfig, ServerConfig};
 
@@ -44,6 +44,7 @@ pub struct Attested {
     quoted: Quoted,
     key: PublicKey,
     deployment: Deployment,
+    enforced: Enforced,
     collateral_generation: u64,
 }
 
@@ -63,11 +64,11 @@ impl Verifier {
         approved: &[Approved],
         now: SystemTime,
     ) -> Result<Attested, Refusal> {
-        let Claimed { quote, report_data, key, deployment } = Claimed::read(certificate)?;
+        let Claimed { quote, report_data, key, deployment, enforced } = Claimed::read(certificate)?;
         // Read first, so that a change while we verify is not missed.
         let collateral_generation = self.collateral.generation();
         let quoted = self.verify_quote(&quote, &report_data, rules, approved, now)?;
-        Ok(Attested { quoted, key, deployment, collateral_generation })
+        Ok(Attested { quoted, key, deployment, enforced, collateral_generation })
     }
 
     /// All of [`Verifier::verify`] but the certificate: judges a bare quote, which must hold `report_data`.
@@ -107,6 +108,11 @@ impl Attested {
     /// The owners that the enclave works for.
     pub fn deployment(&self) -> &Deployment {
         &self.deployment
+    }
+
+    /// The restrictions that its code enforces.
+    pub fn enforced(&self) -> &Enforced {
+        &self.enforced
     }
 
     /// The enclave's TLS key.

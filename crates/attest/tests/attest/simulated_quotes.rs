@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use enclave_query_attest::simulated::Platform;
-use enclave_query_attest::{
+use enclave_query_attest::{Enforced, 
     Approved, Attested, Deployment, EnclaveKey, Identity, Measurement, PublicKey, Refusal, Rules, Selector, TcbStatus,
     Verifier,
 };
@@ -23,7 +23,7 @@ struct Enclave {
 
 impl Enclave {
     fn new() -> Self {
-        let key = EnclaveKey::generate().unwrap();
+        let key = EnclaveKey::generate(Enforced::all()).unwrap();
         let deployment = Deployment { owners: [("clinic".parse().unwrap(), PublicKey([1; 32]))].into() };
         let reportdata = key.report_data(&deployment);
         let report =

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use enclave_query_attest::{Deployment, EnclaveIdentity, EnclaveKey, Identity, peer_key, server_name};
+use enclave_query_attest::{Enforced, Deployment, EnclaveIdentity, EnclaveKey, Identity, peer_key, server_name};
 use rustls::sign::{CertifiedKey, SingleCertAndKey};
 use rustls::{
     CertificateError, ClientConfig, ClientConnection, Connection, Error, HandshakeKind, ProtocolVersion, ServerConfig,
@@ -10,7 +10,7 @@ use rustls::{
 };
 
 fn enclave() -> EnclaveIdentity {
-    EnclaveKey::generate().unwrap().certify(&Deployment::default(), b"quote").unwrap()
+    EnclaveKey::generate(Enforced::all()).unwrap().certify(&Deployment::default(), b"quote").unwrap()
 }
 
 fn handshake(client: Arc<ClientConfig>, server: Arc<ServerConfig>) -> Result<[Connection; 2], Error> {
@@ -111,5 +111,5 @@ fn an_identity_survives_pem_as_editors_save_it() {
 fn debug_shows_no_private_key() {
     let identity = Identity::generate().unwrap();
     assert_eq!(format!("{identity:?}"), format!("Identity({})", identity.public_key()));
-    assert_eq!(format!("{:?} {:?}", EnclaveKey::generate().unwrap(), enclave()), "EnclaveKey(..) EnclaveIdentity(..)");
+    assert_eq!(format!("{:?} {:?}", EnclaveKey::generate(Enforced::all()).unwrap(), enclave()), "EnclaveKey(..) EnclaveIdentity(..)");
 }

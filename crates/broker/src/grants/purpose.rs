@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use enclave_query_protocol::approved::{Approval, Run};
 use enclave_query_protocol::broker::{Purpose, Reply};
-use enclave_query_protocol::{Failure, Kind, Name};
+use enclave_query_protocol::{Failure, Kind, Name, Restriction};
 
 use super::{Grants, Rights};
 use crate::{Policy, Query, Senders};
@@ -55,9 +55,11 @@ impl Grants {
     /// Only an analyst runs approved queries. A program is its own code, which could claim any text.
     pub(super) fn query<'a>(&self, rights: &Rights<'a>, name: &Name) -> Result<&'a Query, Failure> {
         let query = rights.policy.and_then(|policy| policy.queries.get(name));
-        query
-            .filter(|query| rights.analyst.is_some() && query.analysts.contains(rights.name))
-            .ok_or_else(|| self.failure(Kind::Refused, format!("query {name} is not approved for {:?}", rights.name)))
+        let query = query.filter(|query| rights.analyst.is_some() && query.analysts.contains(rights.name));
+        let refusal = || self.failure(Kind::Refused, format!("query {name} is not approved for {:?}", rights.name));
+        let query = query.ok_or_else(refusal)?;
+        self.require_enforced(rights, Restriction::ApprovedQueries, format_args!("query {name}"))?;
+        Ok(query)
     }
 
     fn within_cap(

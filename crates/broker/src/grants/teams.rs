@@ -37,10 +37,10 @@ impl Grants {
         if workers.len() > MAX_WORKERS {
             return Err(self.failure(Kind::Refused, format!("a query may have at most {MAX_WORKERS} workers")));
         }
-        let refuse = |(place, worker): (usize, &Result<_, String>)| {
+        let refuse = |(index, worker): (usize, &Result<_, String>)| {
             let failure = self.failure(Kind::Refused, format!("a worker is refused: {}", worker.as_ref().err()?));
             self.audit.refusal(&failure.detail, record);
-            Some((place, failure))
+            Some((index, failure))
         };
         let unfit: Vec<_> = workers.iter().enumerate().filter_map(refuse).collect();
         if !unfit.is_empty() {

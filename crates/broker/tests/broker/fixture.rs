@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema};
-use enclave_query_attest::{Deployment, EnclaveIdentity, EnclaveKey, Identity, Measurement, PublicKey, server_name};
+use enclave_query_attest::{Enforced, Deployment, EnclaveIdentity, EnclaveKey, Identity, Measurement, PublicKey, server_name};
 use enclave_query_broker::{AUDIT_FILE, Broker, IDENTITY_FILE, Limits, POLICY_FILE, PolicyEditor, Program, Result};
 use enclave_query_dataset::{DataFile, Digest, Envelopes, Name};
 use enclave_query_owner::{CONFIG_FILE, Change, Config, Operation, Owner};
@@ -140,7 +140,16 @@ pub(crate) fn enclave(
     deployment: &Deployment,
     host: impl FnOnce(Vec<u8>) -> Vec<u8>,
 ) -> EnclaveIdentity {
-    let key = EnclaveKey::generate().unwrap();
+    enclave_enforcing(Enforced::all(), image, deployment, host)
+}
+
+pub(crate) fn enclave_enforcing(
+    enforced: Enforced,
+    image: Measurement,
+    deployment: &Deployment,
+    host: impl FnOnce(Vec<u8>) -> Vec<u8>,
+) -> EnclaveIdentity {
+    let key = EnclaveKey::generate(enforced).unwrap();
     let reportdata = key.report_data(deployment);
     let report = Report { mrenclave: image.0, mrsigner: SIGNER.0, reportdata, ..Report::default() };
     key.certify(deployment, &host(QuotingEnclave::new().unwrap().quote(&report).unwrap())).unwrap()

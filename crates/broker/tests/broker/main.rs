@@ -6,4 +6,5 @@ mod connections;
 mod fixture;
 mod grants;
 mod policy_file;
+mod restrictions;
 mod sharing;

@@ -4,7 +4,7 @@ use std::net::TcpListener;
 use std::sync::Arc;
 use std::{io, thread};
 
-use enclave_query_attest::{Deployment, EnclaveIdentity, EnclaveKey, Identity, peer_certificate, server_name};
+use enclave_query_attest::{Enforced, Deployment, EnclaveIdentity, EnclaveKey, Identity, peer_certificate, server_name};
 use enclave_query_protocol::worker::{Hello, JobId, Order};
 use enclave_query_protocol::{Failure, Kind, frame};
 use enclave_query_tests::cluster::Cluster;
@@ -20,7 +20,7 @@ use crate::parties::quote_in;
 fn forged(cluster: &Cluster, quote: &[u8]) -> EnclaveIdentity {
     let owner = Identity::from_pem(&cluster.folder.read("owner.key")).unwrap().public_key();
     let deployment = Deployment { owners: [("local".parse().unwrap(), owner)].into() };
-    EnclaveKey::generate().unwrap().certify(&deployment, quote).unwrap()
+    EnclaveKey::generate(Enforced::all()).unwrap().certify(&deployment, quote).unwrap()
 }
 
 async fn connect(cluster: &Cluster, worker: &str) -> TlsStream<TcpStream> {

@@ -5,10 +5,10 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::oneshot;
 
-/// When all seats are taken, a newcomer gets the one that was taken longest ago. Turning it away would let idle
+/// When all slots are taken, a newcomer gets the one that was taken longest ago. Turning it away would let idle
 /// connections lock everyone out.
 #[derive(Debug)]
-pub(crate) struct Seats {
+pub(crate) struct ConnectionSlots {
     limit: usize,
     taken: Mutex<Taken>,
 }
@@ -16,24 +16,24 @@ pub(crate) struct Seats {
 #[derive(Debug, Default)]
 struct Taken {
     tickets: u64,
-    /// Dropping a sender unseats its holder.
+    /// Dropping a sender evicts its holder.
     holders: BTreeMap<u64, oneshot::Sender<()>>,
 }
 
-struct Seat<'a> {
-    seats: &'a Seats,
+struct Slot<'a> {
+    slots: &'a ConnectionSlots,
     ticket: u64,
 }
 
-impl Seats {
+impl ConnectionSlots {
     pub(crate) fn new(limit: usize) -> Self {
         Self { limit, taken: Mutex::default() }
     }
 
-    /// Runs `work` in a seat. It gives nothing if the seat is lost first.
+    /// Runs `work` in a slot. It gives nothing if the slot is lost first.
     pub(crate) async fn during<T>(&self, work: impl Future<Output = Option<T>>) -> Option<T> {
-        let (holder, unseated) = oneshot::channel();
-        let _seat = {
+        let (holder, evicted) = oneshot::channel();
+        let _slot = {
             let mut taken = self.taken();
             taken.tickets += 1;
             let ticket = taken.tickets;
@@ -41,11 +41,11 @@ impl Seats {
             if taken.holders.len() > self.limit {
                 taken.holders.pop_first();
             }
-            Seat { seats: self, ticket }
+            Slot { slots: self, ticket }
         };
         tokio::select! {
             output = work => output,
-            _ = unseated => None,
+            _ = evicted => None,
         }
     }
 
@@ -54,8 +54,8 @@ impl Seats {
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for Slot<'_> {
     fn drop(&mut self) {
-        self.seats.taken().holders.remove(&self.ticket);
+        self.slots.taken().holders.remove(&self.ticket);
     }
 }
