@@ -6,7 +6,7 @@ use crate::bits::{self, varint, zigzag};
 const GROUP: usize = 32;
 
 /// `RLE`: runs of one value, and runs of packed ones. It holds a dictionary's codes, and definition levels.
-pub fn hybrid(mut bytes: &[u8], width: u8, mut values: &mut [u32]) -> Option<()> {
+pub(crate) fn hybrid(mut bytes: &[u8], width: u8, mut values: &mut [u32]) -> Option<()> {
     while !values.is_empty() {
         let header = varint(&mut bytes)?;
         let length = usize::try_from(header >> 1).ok()?;
@@ -23,7 +23,7 @@ pub fn hybrid(mut bytes: &[u8], width: u8, mut values: &mut [u32]) -> Option<()>
 }
 
 /// `DELTA_BINARY_PACKED`. Sums wrap, so of an `INT32` only the low 32 bits count.
-pub fn delta(mut bytes: &[u8], values: &mut [i64]) -> Option<()> {
+pub(crate) fn delta(mut bytes: &[u8], values: &mut [i64]) -> Option<()> {
     let mut size = || usize::try_from(varint(&mut bytes)?).ok();
     let (in_block, miniblocks, count) = (size()?, size()?, size()?);
     let in_miniblock = in_block.checked_div(miniblocks).filter(|&size| size > 0 && size.is_multiple_of(GROUP))?;

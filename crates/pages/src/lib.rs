@@ -1,16 +1,35 @@
-//! Both sides: the parts of the Parquet format that the `parquet` crate keeps to itself. Nothing here does I/O.
+//! Both sides: turns the verified bytes of a Parquet file into arrays. Nothing here does I/O, or
+//! knows whose file it is.
 //!
-//! `adopt` authenticates every module of a file with them. The scan decodes flat columns with them, and so can filter
-//! on a dictionary's codes before it makes any value. `None` always means that the bytes are not what they should be.
+//! A scan reads a [`Footer`], and then gives a [`RowGroupReader`] the [`VerifiedRanges`] that hold
+//! its columns. Flat columns of numbers, dates and dictionary text have decoders of our own, which
+//! leave them [`Packed`] until a filter has chosen its rows. The `parquet` crate decodes the rest.
+//!
+//! `adopt` authenticates every module of a file with a [`ChunkCipher`]. [`writer_properties`] is
+//! the layout that we write, which suits those decoders.
 #![forbid(unsafe_code)]
 
 mod bits;
+mod chunk;
 mod encodings;
+mod error;
+mod flat;
+mod footer;
+mod footprint;
+mod layout;
 mod modules;
+mod packed;
+mod ranges;
+mod row_group;
 mod thrift;
 mod trailer;
 
-pub use crate::encodings::{delta, hybrid};
+pub use crate::error::{Error, Result};
+pub use crate::footer::{Footer, view_schema};
+pub use crate::footprint::Footprint;
+pub use crate::layout::{Codec, ROW_GROUP_BYTES, ROW_GROUP_ROWS, writer_properties};
 pub use crate::modules::{ChunkCipher, Module, TAG_LEN, module_length};
-pub use crate::thrift::struct_length;
+pub use crate::packed::{Packed, PackedIntegers};
+pub use crate::ranges::VerifiedRanges;
+pub use crate::row_group::{Decoders, RowGroupReader};
 pub use crate::trailer::Trailer;

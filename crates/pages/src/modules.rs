@@ -1,10 +1,10 @@
 //! AES_GCM_V1, as Parquet's specification lays it out. A module is a little-endian u32 length, a nonce, the ciphertext
-//! and a tag. Its AAD binds it to its file, its kind and its place.
+//! and a tag. Its AAD binds it to its file, its kind and its position.
 
 use enclave_query_dataset::Key;
 use ring::aead::{AES_128_GCM, AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 
-use crate::Trailer;
+use crate::{Error, Result, Trailer};
 
 /// The size of a module's tag.
 pub const TAG_LEN: usize = 16;
@@ -49,7 +49,7 @@ impl ChunkCipher {
     }
 
     /// Authenticates one whole module, and appends its plaintext to `plain`.
-    pub fn open(&self, module: Module, sealed: &[u8], plain: &mut Vec<u8>) -> Option<()> {
+    pub fn open(&self, module: Module, sealed: &[u8], plain: &mut Vec<u8>) -> Result<()> {
         let (kind, page) = match module {
             Module::DataPage(page) => (2, Some(page)),
             Module::DictionaryPage => (3, None),
@@ -62,7 +62,7 @@ impl ChunkCipher {
         };
         let mut aad = [&self.file_aad[..], &[kind], self.ordinals.as_flattened()].concat();
         aad.extend(page.into_iter().flat_map(i16::to_le_bytes));
-        open(&self.key, &aad, sealed, plain)
+        open(&self.key, &aad, sealed, plain).ok_or(Error::PageNotAuthentic)
     }
 }
 

@@ -10,7 +10,7 @@ pub(crate) const BINARY: u8 = 8;
 pub(crate) const STRUCT: u8 = 12;
 
 /// The length of the struct that `bytes` start with.
-pub fn struct_length(bytes: &[u8]) -> Option<usize> {
+pub(crate) fn struct_length(bytes: &[u8]) -> Option<usize> {
     let mut thrift = Thrift(bytes);
     thrift.skip(STRUCT, 0)?;
     Some(bytes.len() - thrift.0.len())

@@ -2,6 +2,7 @@
 //! The Parquet reader keeps this to itself.
 
 use crate::thrift::{BINARY, STRUCT, TRUE, Thrift};
+use crate::{Error, Result};
 
 /// The encryption's part of `FileCryptoMetaData`, or of a plain footer.
 #[derive(Debug, Default)]
@@ -24,18 +25,19 @@ pub struct Trailer {
 
 impl Trailer {
     /// `bytes` are those that the length at the file's end counts.
-    pub fn parse(encrypted_footer: bool, bytes: Vec<u8>) -> Option<Self> {
+    pub fn parse(encrypted_footer: bool, bytes: Vec<u8>) -> Result<Self> {
         let mut trailer = Self { encrypted_footer, ..Self::default() };
         // The fields of FileCryptoMetaData, or of FileMetaData.
         let (algorithm, key_metadata) = if encrypted_footer { (1, 2) } else { (8, 9) };
         let mut thrift = Thrift(&bytes);
-        thrift.fields(|thrift, id, kind| match kind {
+        let parsed = thrift.fields(|thrift, id, kind| match kind {
             STRUCT if id == algorithm => trailer.parse_algorithm(thrift),
             BINARY if id == key_metadata => thrift.binary().map(|bytes| trailer.key_metadata = bytes),
             _ => thrift.skip(kind, 0),
-        })?;
+        });
+        parsed.ok_or(Error::MalformedFooter)?;
         trailer.footer = if encrypted_footer { thrift.0.to_vec() } else { bytes };
-        Some(trailer)
+        Ok(trailer)
     }
 
     /// What the AAD of each of the file's modules starts with.

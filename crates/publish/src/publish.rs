@@ -7,7 +7,6 @@ mod commit;
 mod encrypt;
 mod inputs;
 mod plan;
-mod properties;
 mod rows;
 
 use std::collections::{HashMap, HashSet};
@@ -17,10 +16,9 @@ use arrow::datatypes::{DataType, SchemaRef};
 use enclave_query_dataset::{DataFile, Name};
 use enclave_query_owner::Version;
 
-pub use self::properties::{Codec, writer_properties};
 use crate::error::some_of;
 use crate::lake::{self, Partition};
-use crate::{CsvOptions, Error, Progress, Publisher, Result};
+use crate::{Codec, CsvOptions, Error, Progress, Publisher, Result};
 
 /// How to publish. The default replaces the whole table.
 #[derive(Debug, Clone, Default)]

@@ -101,6 +101,6 @@ impl Chunk<'_> {
         let end = start.checked_add(length as u64).filter(|end| *end <= limit)?;
         bytes.resize(length, 0);
         self.file.read_exact_at(&mut bytes, start).ok()?;
-        self.cipher.open(module, &bytes, &mut Vec::new()).map(|()| end)
+        self.cipher.open(module, &bytes, &mut Vec::new()).is_ok().then_some(end)
     }
 }

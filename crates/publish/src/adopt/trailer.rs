@@ -12,7 +12,7 @@ const NOT_PARQUET: &str = "it is not a whole Parquet file. Move it out of the fo
 /// Refuses, with what to do about it, each kind of file that the enclave cannot decrypt.
 pub(super) fn read(file: &File, size: u64) -> Result<Trailer, &'static str> {
     let (encrypted_footer, bytes) = tail(file, size).ok_or(NOT_PARQUET)?;
-    let trailer = Trailer::parse(encrypted_footer, bytes).ok_or("its footer is damaged")?;
+    let trailer = Trailer::parse(encrypted_footer, bytes).map_err(|_| "its footer is damaged")?;
     match trailer.algorithm {
         None => Err("it is not encrypted. Use `publish` to encrypt it"),
         Some(1) if trailer.aad_file_unique.is_empty() => {

@@ -101,12 +101,12 @@ impl CsvFile {
         })
     }
 
-    pub(super) fn place(&self, line: u64) -> String {
+    pub(super) fn location(&self, line: u64) -> String {
         format!("{}, line {line}", self.path.display())
     }
 
     fn error(&self, line: u64, cause: impl std::fmt::Display) -> Error {
-        Error::input(self.place(line), cause)
+        Error::input(self.location(line), cause)
     }
 
     fn push(&self, cells: &mut Cells, record: &Record) -> Result<()> {

@@ -26,7 +26,7 @@ enum Kind {
 /// A cell that a message can point to.
 #[derive(Debug, Clone)]
 pub(super) struct Example {
-    place: String,
+    location: String,
     cell: String,
 }
 
@@ -71,7 +71,7 @@ struct Sizes {
 }
 
 impl Evidence {
-    pub(super) fn add(&mut self, cell: &str, options: &CsvOptions, place: impl Fn() -> String) {
+    pub(super) fn add(&mut self, cell: &str, options: &CsvOptions, location: impl Fn() -> String) {
         let cell = cell.trim();
         if cell.is_empty() {
             return;
@@ -81,7 +81,7 @@ impl Evidence {
             return;
         }
         let note = |slot: &mut Option<Example>| {
-            slot.get_or_insert_with(|| Example { place: place(), cell: cell.to_owned() });
+            slot.get_or_insert_with(|| Example { location: location(), cell: cell.to_owned() });
         };
         let format = options.date_format.as_deref();
         // A given format comes before numbers, since it may be %Y%m%d.
@@ -246,7 +246,7 @@ impl Sizes {
 
 impl Example {
     pub(super) fn error(&self, column: &str, cause: &str) -> Error {
-        Error::input(&self.place, format!("{} in the column {column:?} {cause}", self.quoted()))
+        Error::input(&self.location, format!("{} in the column {column:?} {cause}", self.quoted()))
     }
 
     pub(super) fn quoted(&self) -> String {

@@ -48,7 +48,7 @@ impl<'a> Survey<'a> {
                     scope.spawn(move || {
                         for (position, evidence) in (first..).zip(columns) {
                             for (cell, line) in cells.column(position).zip(cells.lines()) {
-                                evidence.add(cell, options, || file.place(*line));
+                                evidence.add(cell, options, || file.location(*line));
                             }
                         }
                     });

@@ -21,7 +21,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::inputs::InputFile;
 use super::plan::Plan;
-use super::properties::{ROW_GROUP_BYTES, ROW_GROUP_ROWS};
+use enclave_query_pages::{ROW_GROUP_BYTES, ROW_GROUP_ROWS};
 use super::rows::{self, Rows};
 use crate::lake::Partition;
 use crate::{Codec, Progress, Publisher, Result, parallel, writer_properties};

@@ -1,17 +1,20 @@
+//! The layout of the files that we write, whether an owner publishes them or an enclave delivers them.
+
 use std::str::FromStr;
 
 use arrow::datatypes::Schema;
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
+use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
 
-use crate::Result;
+
 
 /// A row group is the unit of pruning, of read-ahead and of parallel work in the enclave.
-pub(super) const ROW_GROUP_ROWS: usize = 128 << 10;
+pub const ROW_GROUP_ROWS: usize = 128 << 10;
 
 /// The most that a row group's values take in memory, give or take one batch.
-pub(super) const ROW_GROUP_BYTES: usize = 64 << 20;
+pub const ROW_GROUP_BYTES: usize = 64 << 20;
 
 /// A larger dictionary falls out of the cache, and is slower than none.
 const DICTIONARY_BYTES: usize = 128 << 10;
@@ -35,7 +38,7 @@ pub enum Codec {
     None,
 }
 
-/// The properties of a published file with these columns, but for its encryption.
+/// The properties of a file with these columns, but for its encryption.
 pub fn writer_properties(codec: Codec, schema: &Schema) -> Result<WriterPropertiesBuilder> {
     let mut properties = WriterProperties::builder()
         .set_compression(match codec {
