@@ -1,0 +1,121 @@
+//! Numbers the distinct values of an integer key. Keys that are close have slots that are close.
+
+use datafusion::arrow::array::{Array, Int64Array};
+use datafusion::arrow::buffer::NullBuffer;
+
+/// About as many groups as the processor's cache holds.
+const FEW: usize = 16 << 10;
+
+/// Their numbers must fit in a slot.
+const MOST: usize = 1 << 28;
+
+const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+#[derive(Default)]
+pub(super) struct Groups {
+    keys: Vec<i64>,
+    null: Option<usize>,
+    /// Each holds a group's number plus one, or 0. Their count is a power of two, and at most half are taken.
+    slots: Vec<u32>,
+    /// The number of groups when they were last judged, and whether a row has come for one of those since.
+    judged: usize,
+    is_revisited: bool,
+}
+
+impl Groups {
+    pub(super) fn len(&self) -> usize {
+        self.keys.len()
+    }
+
+    pub(super) fn size(&self) -> usize {
+        self.keys.capacity() * size_of::<i64>() + size_of_val(&self.slots[..])
+    }
+
+    /// The group of each row.
+    pub(super) fn number(&mut self, keys: &Int64Array) -> Vec<usize> {
+        self.reserve(keys.len());
+        let numbers: Vec<_> = match keys.null_count() {
+            0 => keys.values().iter().map(|&key| self.of(key)).collect(),
+            _ => keys.iter().map(|key| if let Some(key) = key { self.of(key) } else { self.of_null() }).collect(),
+        };
+        // The newest group's run may have gone on past the end of a batch.
+        let (old, null) = (self.judged.saturating_sub(1), self.null);
+        self.is_revisited = self.is_revisited || numbers.iter().any(|&number| number < old && Some(number) != null);
+        numbers
+    }
+
+    /// Whether many new groups have come, and no row for any old one.
+    pub(super) fn are_stale(&mut self) -> bool {
+        if self.len() < self.judged + FEW {
+            return false;
+        }
+        let are_stale = self.judged > 0 && !self.is_revisited;
+        (self.judged, self.is_revisited) = (self.len(), false);
+        are_stale || self.len() > MOST
+    }
+
+    pub(super) fn into_keys(self) -> Int64Array {
+        let nulls = self.null.map(|null| (0..self.len()).map(|number| number != null).collect::<NullBuffer>());
+        Int64Array::new(self.keys.into(), nulls)
+    }
+
+    fn reserve(&mut self, more: usize) {
+        let needed = 2 * (self.len() + more);
+        if needed > self.slots.len() {
+            self.slots = vec![0; needed.next_power_of_two()];
+            for number in (0..self.len()).filter(|&number| Some(number) != self.null) {
+                let slot = self.slot(self.keys[number]);
+                self.slots[slot] = number as u32 + 1;
+            }
+        }
+    }
+
+    #[inline]
+    fn of(&mut self, key: i64) -> usize {
+        let slot = self.slot(key);
+        if self.slots[slot] == 0 {
+            self.keys.push(key);
+            self.slots[slot] = self.keys.len() as u32;
+        }
+        (self.slots[slot] as usize).wrapping_sub(1)
+    }
+
+    fn of_null(&mut self) -> usize {
+        *self.null.get_or_insert_with(|| {
+            self.keys.push(0);
+            self.keys.len() - 1
+        })
+    }
+
+    /// The key's slot, or the free one that would be its. An odd step reaches every slot.
+    #[inline]
+    fn slot(&self, key: i64) -> usize {
+        let (mask, mix) = (self.slots.len().wrapping_sub(1), |bits: u64| (bits.wrapping_mul(MIXER) >> 32) as usize);
+        let mut slot = (key as usize).wrapping_add(mix(key as u64 >> self.slots.len().trailing_zeros())) & mask;
+        while self.keys.get((self.slots[slot] as usize).wrapping_sub(1)).is_some_and(|&held| held != key) {
+            slot = slot.wrapping_add(mix(key as u64 ^ key as u64 >> 32) | 1) & mask;
+        }
+        slot
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn go_stale(key: impl Fn(i64) -> i64) -> bool {
+        let mut groups = Groups::default();
+        (0..40).any(|batch| {
+            groups.number(&(batch * 8192..(batch + 1) * 8192).map(&key).collect::<Vec<_>>().into());
+            groups.are_stale()
+        })
+    }
+
+    #[test]
+    fn groups_are_kept_only_while_their_keys_come_again() {
+        assert!(go_stale(|row| row / 3));
+        assert!(go_stale(|row| row * 7919));
+        assert!(!go_stale(|row| row * row * row % 1_000_000_007 % 200_003));
+        assert!(!go_stale(|row| row % 1000));
+    }
+}

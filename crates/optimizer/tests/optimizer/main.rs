@@ -1,0 +1,3 @@
+//! Our rules on tables in memory. Each module is one topic.
+
+mod physical;
