@@ -8,7 +8,7 @@ use enclave_query_protocol::{Name, PublicKey};
 use enclave_query_ring::host::Ring;
 use enclave_query_storage::Storage;
 
-use crate::conduct::{Conduct, Honest};
+use crate::hooks::{Hooks, Honest};
 use crate::platform::Platform;
 use crate::server::Server;
 use crate::streams::Streams;
@@ -33,7 +33,7 @@ pub struct Launch {
     /// Where encrypted spill files go.
     pub spill_directory: PathBuf,
     /// What the runner tells the enclave.
-    pub conduct: Arc<dyn Conduct>,
+    pub hooks: Arc<dyn Hooks>,
 }
 
 /// An owner, and where the host finds its broker and its storage.
@@ -74,8 +74,8 @@ impl Launch {
     /// A launch with no arguments, owners or listener.
     pub fn new(image: PathBuf, platform: Platform) -> Self {
         let (arguments, owners, spill_directory) = (Vec::new(), Vec::new(), std::env::temp_dir());
-        let (workers, conduct) = (Workers::Listed(Vec::new()), Arc::new(Honest));
-        Self { image, platform, arguments, owners, workers, listener: None, spill_directory, conduct }
+        let (workers, hooks) = (Workers::Listed(Vec::new()), Arc::new(Honest));
+        Self { image, platform, arguments, owners, workers, listener: None, spill_directory, hooks }
     }
 
     /// Runs the enclave to its end, with this process's standard streams. Do not call it inside a tokio runtime.
@@ -84,7 +84,7 @@ impl Launch {
         let addresses = Arc::new(OnceLock::new());
         let streams = Streams {
             ring,
-            conduct: self.conduct.clone(),
+            hooks: self.hooks.clone(),
             enclave: addresses.clone(),
             is_service: self.listener.is_some(),
         };

@@ -5,7 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod aesm;
-mod conduct;
+mod hooks;
 mod counters;
 mod disk;
 mod launch;
@@ -20,7 +20,7 @@ mod supervised;
 mod supervisor;
 
 pub use crate::aesm::Aesm;
-pub use crate::conduct::Conduct;
+pub use crate::hooks::Hooks;
 pub use crate::launch::{Launch, OwnerRoute, Workers};
 pub use crate::platform::Platform;
 pub use crate::supervisor::Supervisor;

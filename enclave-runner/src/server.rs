@@ -10,7 +10,7 @@ use enclave_query_ring::host::{Request, Requests};
 use sgx_isa::Report;
 use tokio::runtime::Runtime;
 
-use crate::conduct::Conduct;
+use crate::hooks::Hooks;
 use crate::disk::Disk;
 use crate::launch::{Launch, OwnerRoute, Workers};
 use crate::platform::{Platform, Quoter};
@@ -26,7 +26,7 @@ pub(crate) struct Server {
     workers: Workers,
     threads: usize,
     platform: Platform,
-    conduct: Arc<dyn Conduct>,
+    hooks: Arc<dyn Hooks>,
     listener: Option<Arc<Listener>>,
     quoter: OnceLock<Quoter>,
     sockets: Sockets,
@@ -48,7 +48,7 @@ impl Server {
             workers: launch.workers,
             threads,
             platform: launch.platform,
-            conduct: launch.conduct,
+            hooks: launch.hooks,
             listener: listener.transpose()?,
             quoter: OnceLock::new(),
             sockets: Sockets::default(),
@@ -61,11 +61,11 @@ impl Server {
 
     pub(crate) fn serve(mut self, requests: Requests) {
         for mut request in requests {
-            self.conduct.receive(&mut request);
+            self.hooks.receive(&mut request);
             let mut request = Some(request);
             let outcome = self.start(&mut request);
             if let Some(request) = request {
-                finish(&*self.conduct, request, outcome);
+                finish(&*self.hooks, request, outcome);
             }
         }
         tracing::error!("the enclave submitted a request that this runner does not know");
@@ -160,10 +160,10 @@ impl Server {
     }
 
     fn on_disk(&self, pending: &mut Option<Request>, work: impl FnOnce(&mut Request) -> Outcome + Send + 'static) {
-        let (Some(mut request), conduct) = (pending.take(), self.conduct.clone()) else { return };
+        let (Some(mut request), hooks) = (pending.take(), self.hooks.clone()) else { return };
         self.disk.run(move || {
             let outcome = work(&mut request);
-            finish(&*conduct, request, outcome);
+            finish(&*hooks, request, outcome);
         });
     }
 
@@ -172,10 +172,10 @@ impl Server {
         pending: &mut Option<Request>,
         work: impl for<'a> FnOnce(&'a mut Request) -> futures::future::BoxFuture<'a, Outcome> + Send + 'static,
     ) {
-        let (Some(mut request), conduct) = (pending.take(), self.conduct.clone()) else { return };
+        let (Some(mut request), hooks) = (pending.take(), self.hooks.clone()) else { return };
         self.network.spawn(async move {
             let outcome = work(&mut request).await;
-            finish(&*conduct, request, outcome);
+            finish(&*hooks, request, outcome);
         });
     }
 
@@ -208,10 +208,10 @@ fn output(request: &mut Request, bytes: &[u8]) -> Outcome {
     Ok(Some(bytes.len()))
 }
 
-fn finish(conduct: &dyn Conduct, mut request: Request, outcome: Outcome) {
+fn finish(hooks: &dyn Hooks, mut request: Request, outcome: Outcome) {
     match outcome {
-        Ok(Some(length)) => conduct.complete(request, abi::DONE, length),
-        Ok(None) => conduct.complete(request, abi::MISSING, 0),
+        Ok(Some(length)) => hooks.complete(request, abi::DONE, length),
+        Ok(None) => hooks.complete(request, abi::MISSING, 0),
         Err(error) => {
             let reason = format!("{error:#}");
             // The enclave withholds the reason from the host's own console, so say it here.
@@ -220,7 +220,7 @@ fn finish(conduct: &dyn Conduct, mut request: Request, outcome: Outcome) {
             }
             let reason = &reason.as_bytes()[..reason.floor_char_boundary(abi::MAX_REASON as usize)];
             request.slot()[..reason.len()].copy_from_slice(reason);
-            conduct.complete(request, abi::FAILED, reason.len());
+            hooks.complete(request, abi::FAILED, reason.len());
         }
     }
 }

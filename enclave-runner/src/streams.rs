@@ -13,11 +13,11 @@ use futures::FutureExt;
 use futures::future::{BoxFuture, pending, ready};
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
-use crate::conduct::Conduct;
+use crate::hooks::Hooks;
 
 pub(crate) struct Streams {
     pub(crate) ring: Arc<Ring>,
-    pub(crate) conduct: Arc<dyn Conduct>,
+    pub(crate) hooks: Arc<dyn Hooks>,
     /// The enclave's addresses, once it is loaded.
     pub(crate) enclave: Arc<OnceLock<Range<usize>>>,
     /// Whether the enclave serves analysts. The process's stdin and stdout are then the supervisor's sockets.
@@ -46,9 +46,9 @@ impl StreamRouter for Streams {
         let (abi::STREAM, Some(peer)) = (name, peer) else {
             return ready(Err(ErrorKind::PermissionDenied.into())).boxed();
         };
-        *peer = self.conduct.ring_address(&self.ring, self.enclave.wait().clone()).to_string();
+        *peer = self.hooks.ring_address(&self.ring, self.enclave.wait().clone()).to_string();
         // This runs on Fortanix's runtime, which drops its tasks as soon as the enclave stops.
-        let notice = StopNotice(self.conduct.clone());
+        let notice = StopNotice(self.hooks.clone());
         tokio::spawn(pending::<()>().map(move |()| drop(notice)));
         ready(Ok(Box::new(RingStream(self.ring.clone())) as _)).boxed()
     }
@@ -62,7 +62,7 @@ impl StreamRouter for Streams {
     }
 }
 
-struct StopNotice(Arc<dyn Conduct>);
+struct StopNotice(Arc<dyn Hooks>);
 
 impl Drop for StopNotice {
     fn drop(&mut self) {

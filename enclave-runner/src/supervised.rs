@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use enclave_query_ring::abi::Operation;
 use enclave_query_ring::host::Request;
 
-use crate::conduct::Conduct;
+use crate::hooks::Hooks;
 use crate::counters::Counters;
 use crate::launch::Launch;
 
@@ -32,7 +32,7 @@ impl Launch {
         let questions = BufReader::new(link.try_clone()?);
         let runner = Arc::new(Supervised { link: link.into(), counters: Counters::default(), serving: Once::new() });
         self.listener = Some(io::stdin().as_fd().try_clone_to_owned()?.into());
-        self.conduct = runner.clone();
+        self.hooks = runner.clone();
         thread::Builder::new().name("supervisor".to_owned()).spawn(move || {
             questions.bytes().map_while(Result::ok).for_each(|_| runner.report());
             process::exit(0)
@@ -49,7 +49,7 @@ impl Supervised {
     }
 }
 
-impl Conduct for Supervised {
+impl Hooks for Supervised {
     /// The first report, which nobody asked for, says that the enclave serves.
     fn receive(&self, request: &mut Request) {
         if matches!(request.operation(), Operation::Accept(_)) {

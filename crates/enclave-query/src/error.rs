@@ -1,16 +1,15 @@
-use std::any::Any;
 use std::fmt;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
-use datafusion::parquet::errors::ParquetError;
 use enclave_query_protocol::{Failure, Kind};
 use futures::FutureExt;
 use tokio::task::JoinError;
 
-use crate::platform;
+use crate::panic::Panic;
+use crate::process;
 
 /// The result of using the engine.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -47,27 +46,27 @@ impl Error {
         &self.0.detail
     }
 
-    pub(crate) fn from_panic(payload: Box<dyn Any + Send>) -> Self {
-        if let Some(bytes) = platform::exhausted(&*payload) {
-            return crate::memory::exhausted(format_args!("the heap has no room for {bytes} more bytes"));
-        }
-        let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Self::new(Kind::Internal, format_args!("the query panicked: {}", message.unwrap_or("no message")))
+    pub(crate) fn out_of_memory(cause: impl fmt::Display) -> Self {
+        let advice = "Raise the memory limit, or the image's heap with `enclave-query sign --heap`";
+        Self::new(Kind::Memory, format_args!("{cause}. {advice}"))
     }
 
-    /// Some operators share a panic of one of their tasks among several readers, so only its text is to be had. A failed
-    /// allocation is the one way of unwinding that has no message.
-    fn from_shared_panic(task: &JoinError) -> Self {
-        match task.to_string().split_once(" with message ") {
-            Some((_, message)) => Self::new(Kind::Internal, format_args!("the query panicked: {message}")),
-            None => crate::memory::exhausted("the heap is full"),
+    /// Only verified bytes are parsed, so this is about what the owner committed, not about the host.
+    pub(crate) fn unreadable(location: &str, cause: impl Into<enclave_query_pages::Error>) -> Self {
+        Self::new(Kind::Storage, format_args!("cannot decode {location}: {}", cause.into()))
+    }
+
+    pub(crate) fn from_panic(panic: Panic) -> Self {
+        match panic {
+            Panic::Exhausted(bytes) => Self::out_of_memory(format_args!("the heap has no room for {bytes} more bytes")),
+            Panic::Bug(message) => Self::new(Kind::Internal, format_args!("the query panicked: {message}")),
         }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if platform::may_show_detail() {
+        if process::may_show_detail() {
             return self.0.fmt(f);
         }
         write!(
@@ -114,12 +113,14 @@ impl From<DataFusionError> for Error {
             let task =
                 cause.downcast_ref::<JoinError>().or_else(|| cause.downcast_ref::<Arc<JoinError>>().map(Arc::as_ref));
             if let Some(task) = task.filter(|task| task.is_panic()) {
-                return Self::from_shared_panic(task);
+                return Self::from_panic(Panic::of_task(task.id()));
             }
             next = cause.source();
         }
         match error.find_root() {
-            DataFusionError::ResourcesExhausted(cause) => crate::memory::exhausted(cause),
+            DataFusionError::ResourcesExhausted(cause) => Self::out_of_memory(cause),
+            DataFusionError::Internal(cause) => Self::new(Kind::Internal, cause),
+            DataFusionError::ExecutionJoin(cause) => Self::new(Kind::Internal, cause),
             DataFusionError::Plan(cause) | DataFusionError::Execution(cause) => Self::new(Kind::Sql, cause),
             DataFusionError::SQL(cause, _) => Self::new(Kind::Sql, cause),
             DataFusionError::SchemaError(cause, _) => Self::new(Kind::Sql, cause),
@@ -143,10 +144,6 @@ impl From<Error> for DataFusionError {
 
 /// Makes an error of a panic or a failed allocation. Whatever the future was changing must go with it.
 pub(crate) async fn caught<T>(future: impl Future<Output = T>) -> Result<T> {
-    AssertUnwindSafe(future).catch_unwind().await.map_err(Error::from_panic)
-}
-
-/// Only verified bytes are parsed, so this is about what the owner committed, not about the host.
-pub(crate) fn unreadable(location: &str, error: impl Into<ParquetError>) -> Error {
-    Error::new(Kind::Storage, format_args!("cannot decode {location}: {}", error.into()))
+    let outcome = AssertUnwindSafe(future).catch_unwind().await;
+    outcome.map_err(|payload| Error::from_panic(Panic::of(&*payload)))
 }

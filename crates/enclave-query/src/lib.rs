@@ -19,30 +19,23 @@
 //! [`Engine`] offers the rest: streaming, parameters, lazy data frames, eager loading, functions, limits and delivery.
 #![forbid(unsafe_code)]
 
-mod approved;
-mod builder;
-mod cache;
-mod catalog;
-mod delivery;
-mod engine;
-mod error;
-mod execution;
-mod limits;
-mod memory;
-mod meter;
-mod owners;
-mod parameters;
-mod plain;
-mod platform;
-mod query;
-mod rules;
+// The layers, from the top down. Each imports only from those below it: `cargo xtask lint` checks.
+mod api;
+
+mod pipeline;
+
 mod scan;
-mod session;
-mod settings;
-mod spill;
-mod views;
-#[cfg_attr(not(target_env = "sgx"), path = "workers/absent.rs")]
-mod workers;
+mod write;
+
+mod memory;
+
+mod grants;
+
+mod host;
+
+mod error;
+mod panic;
+mod process;
 
 use std::sync::{Mutex, PoisonError};
 
@@ -52,20 +45,18 @@ pub use enclave_query_protocol::Kind as ErrorKind;
 pub use enclave_query_protocol::service::{Input, Statistics, Trailer, WorkerStatistics};
 
 use crate::arrow::record_batch::RecordBatch;
-pub use crate::builder::EngineBuilder;
-pub use crate::engine::Engine;
+pub use crate::api::{Engine, EngineBuilder, Query, Rows};
 pub use crate::error::{Error, Result};
-pub use crate::query::{Query, Rows};
 
 /// What the service enclave needs beyond the public API. It may change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::plain::{plain_batch, plain_schema};
+    pub use crate::api::Session;
     #[cfg(target_env = "sgx")]
-    pub use crate::platform::Listener;
-    pub use crate::session::Session;
+    pub use crate::host::Listener;
     #[cfg(target_env = "sgx")]
-    pub use crate::workers::Worker;
+    pub use crate::pipeline::Worker;
+    pub use crate::pipeline::{plain_batch, plain_schema};
 }
 
 /// Runs one statement on a process-wide [`Engine`] with the default settings, and returns its whole result.

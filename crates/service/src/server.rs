@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use enclave_query::Engine;
-use enclave_query::internal::{Listener, Worker};
+use enclave_query::internal::Listener;
 use enclave_query_ring::enclave as ring;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -46,13 +46,14 @@ pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<(), Box<dyn
     let engine = builder.build().map_err(|error| error.detail().to_owned())?;
     let (drain, draining) = watch::channel(());
     if is_worker {
-        let (worker, listener) = (Worker::new(&engine), Listener::of_worker(&engine));
+        let (worker, listener) = engine.session().worker();
         let accepting = accept(listener.clone(), drain, move |socket, is_known| {
             tokio::spawn(work::serve(worker.clone(), listener.clone(), socket, is_known))
         });
         return Ok(engine.block_on(async { tokio::spawn(accepting).await })??);
     }
-    let (session, listener) = (engine.session().clone(), Listener::new(&engine));
+    let session = engine.session();
+    let listener = session.listener();
     let (memory, threads) = session.capacity();
     let shared =
         Arc::new(Shared { session, listener, admission: Admission::new(memory, threads), time_limit, draining });

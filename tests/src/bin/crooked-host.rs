@@ -16,7 +16,7 @@ use std::time::Duration;
 
 use enclave_query_ring::abi::{self, Completion, DONE, FAILED, Operation};
 use enclave_query_ring::host::{Request, Ring};
-use enclave_query_runner::{Conduct, Launch, OwnerRoute, Platform};
+use enclave_query_runner::{Hooks, Launch, OwnerRoute, Platform};
 use enclave_query_storage::Storage;
 
 struct Crook {
@@ -46,7 +46,7 @@ fn main() -> anyhow::Result<()> {
         launch.owners.push(OwnerRoute { name, key, broker: broker.to_owned(), storage });
     }
     launch.arguments = rest.to_vec();
-    launch.conduct = Arc::new(Crook {
+    launch.hooks = Arc::new(Crook {
         lie: lie.clone(),
         skip: skip.parse()?,
         seen: AtomicUsize::new(0),
@@ -59,7 +59,7 @@ fn main() -> anyhow::Result<()> {
     launch.run()
 }
 
-impl Conduct for Crook {
+impl Hooks for Crook {
     fn ring_address(&self, ring: &Arc<Ring>, enclave: Range<usize>) -> usize {
         self.ring.get_or_init(|| ring.clone());
         if let Some((_, path)) = &self.record {

@@ -1,4 +1,5 @@
-//! Random queries over random tables give the answers that stock DataFusion gives on plain files.
+//! Random queries over random tables give the answers that stock DataFusion gives on plain files,
+//! with our rules, pruning and decoders and without them.
 
 use std::sync::Arc;
 
@@ -100,7 +101,11 @@ fn the_enclave_agrees_with_stock_datafusion() {
 
     let site = Site::new(owner);
     let (mut probe, mut pruned, mut filtered, mut fused) = (site.probe(&[]), 0, 0, 0);
+    let mut plain_path = site.probe(&["path=plain"]);
     for (sql, expected) in queries.iter().zip(expected) {
+        assert_eq!(plain_path.sql(sql).cells(), expected, "on the plain path: {sql}");
+        let plan = plain_path.sql(&format!("EXPLAIN {sql}")).rows();
+        assert!(!plan.contains("may_join") && !plan.contains("FilteredScanExec"), "{plan}");
         assert_eq!(probe.sql(sql).cells(), expected, "{sql}");
         let plan = probe.sql(&format!("EXPLAIN {sql}")).rows();
         pruned += usize::from(plan.contains("row_groups=1") || plan.contains("row_groups=2"));

@@ -16,13 +16,13 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties, StatisticsArgs,
 };
 
-use super::decode::Part;
-use super::filtered::Source;
-use super::select::Selection;
-use super::{Scan, file, prune, statistics, stream};
+use super::part::Part;
+use super::read_plan::ReadPlan;
+use super::select::{Selectable, Selection};
+use super::{Scan, open, prune, statistics, stream};
 use crate::Result;
 
-pub(super) struct ScanExec {
+pub(crate) struct ScanExec {
     pub(super) scan: Arc<Scan>,
     /// What each partition reads. It never changes, so a partition can be run again.
     pub(super) partitions: Vec<Arc<[Part]>>,
@@ -34,13 +34,14 @@ pub(super) struct ScanExec {
 }
 
 impl ScanExec {
-    pub(super) async fn plan(
+    pub(crate) async fn plan(
         scan: Arc<Scan>,
         state: &dyn State,
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<Self> {
         let limit = limit.filter(|_| filters.is_empty());
+        let filters = if scan.is_plain { &[] } else { filters };
         let mut files = prune::files(&scan, state, filters);
         files.truncate(enough(files.iter().map(|&file| scan.file(file).rows as usize), limit));
 
@@ -49,20 +50,21 @@ impl ScanExec {
             scan.output.fields().iter().any(|field| !scan.file(file).partition.contains_key(field.name()))
         };
         let (stored, listed): (Vec<_>, Vec<_>) = files.iter().partition(|&&file| is_stored(file));
-        let opened = file::open(&scan, &stored).await?;
+        let opened = open::files(&scan, &stored).await?;
         let predicate = prune::predicate(&scan, state, filters);
         let mut parts: Vec<_> = listed.into_iter().map(|file| Part::from_manifest(&scan, file)).collect();
         for (&index, file) in stored.iter().zip(&opened) {
             let groups = prune::row_groups(&scan, file, predicate.as_deref());
             parts.extend(groups.into_iter().map(|group| Part::row_group(index, file.clone(), group)));
         }
-        parts.truncate(enough(parts.iter().map(Part::rows), limit));
+        parts.truncate(enough(parts.iter().map(|part| part.rows), limit));
 
-        let wanted = parts.iter().map(|part| part.stored_bytes(&scan)).sum();
-        scan.execution.meter.planned(wanted, scan.table.manifest.files.iter().map(|file| file.size).sum());
-        let statistics = statistics::estimate(&scan, &opened, parts.iter().map(Part::rows).sum());
-        let may_cache = may_cache(&scan, &parts);
-        let partitions = deal(parts, state.config().target_partitions());
+        let size = Size::of(&scan, &parts)?;
+        let in_table = scan.table.manifest.files.iter().map(|file| file.size).sum();
+        scan.execution.meter.planned(size.stored, in_table);
+        let statistics = statistics::estimate(&scan, &opened, parts.iter().map(|part| part.rows).sum());
+        let may_cache = size.may_cache(&scan);
+        let partitions = partition_parts(parts, state.config().target_partitions());
         let (statistics, properties) = (Arc::new(statistics), properties(&scan, partitions.len()));
         Ok(Self {
             scan,
@@ -76,10 +78,28 @@ impl ScanExec {
     }
 }
 
-/// A scan that would push its own start out of the cache gains nothing from it.
-pub(super) fn may_cache(scan: &Scan, parts: &[Part]) -> bool {
-    let cached = parts.iter().map(|part| part.cached_bytes(scan)).fold(0, u64::saturating_add);
-    cached < scan.core.cache.capacity() as u64 && !scan.is_frugal
+/// The bytes of the columns that a scan needs.
+#[derive(Default)]
+pub(super) struct Size {
+    stored: u64,
+    cached: u64,
+}
+
+impl Size {
+    pub(super) fn of(scan: &Scan, parts: &[Part]) -> Result<Self> {
+        let mut size = Self::default();
+        for part in parts {
+            let plan = ReadPlan::new(scan, part)?;
+            size.stored = size.stored.saturating_add(plan.stored_bytes());
+            size.cached = size.cached.saturating_add(plan.cached_bytes());
+        }
+        Ok(size)
+    }
+
+    /// A scan that would push its own start out of the cache gains nothing from it.
+    pub(super) fn may_cache(&self, scan: &Scan) -> bool {
+        self.cached < scan.execution.cache.capacity() as u64 && !scan.is_low_memory
+    }
 }
 
 pub(super) fn properties(scan: &Scan, partitions: usize) -> Arc<PlanProperties> {
@@ -98,11 +118,11 @@ fn enough(counts: impl Iterator<Item = usize>, limit: Option<usize>) -> usize {
 }
 
 /// Gives each part, in order, to the partition that has the fewest rows.
-pub(super) fn deal(parts: Vec<Part>, threads: usize) -> Vec<Arc<[Part]>> {
+pub(super) fn partition_parts(parts: Vec<Part>, threads: usize) -> Vec<Arc<[Part]>> {
     let mut partitions: Vec<(usize, Vec<Part>)> = (0..parts.len().clamp(1, threads)).map(|_| (0, Vec::new())).collect();
     for part in parts {
         if let Some((rows, parts)) = partitions.iter_mut().min_by_key(|(rows, _)| *rows) {
-            *rows += part.rows();
+            *rows += part.rows;
             parts.push(part);
         }
     }
@@ -150,12 +170,12 @@ impl ExecutionPlan for ScanExec {
         args: &StatisticsArgs,
     ) -> datafusion::error::Result<Arc<Statistics>> {
         let Some(partition) = args.partition() else { return Ok(self.statistics.clone()) };
-        let rows = self.partitions[partition].iter().map(Part::rows).sum();
+        let rows = self.partitions[partition].iter().map(|part| part.rows).sum();
         Ok(Arc::new(Statistics::new_unknown(&self.scan.output).with_num_rows(Precision::Exact(rows))))
     }
 }
 
-impl Source for ScanExec {
+impl Selectable for ScanExec {
     fn select(
         &self,
         partition: usize,

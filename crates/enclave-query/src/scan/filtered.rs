@@ -16,47 +16,55 @@ use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, apply_expression_roots};
+use enclave_query_optimizer::{Conjunct, Pushdown};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::exec::ScanExec;
-use super::select::{Selection, Test};
+use super::select::{Selectable, Selection, Condition};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
-/// A scan, as a node of a plan.
-pub(super) trait Source {
-    fn select(&self, partition: usize, selection: Arc<Selection>) -> Result<SendableRecordBatchStream>;
-}
+/// Lets the optimizer hand filters to our scans.
+#[derive(Debug)]
+pub(crate) struct ScanPushdown;
 
 #[derive(Debug, Clone)]
-pub(crate) struct FilteredScanExec {
+struct FilteredScanExec {
     scan: Plan,
     selection: Arc<Selection>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
-impl FilteredScanExec {
-    /// Whether it can stand for a filter of this input.
-    pub(crate) fn takes(input: &Plan) -> bool {
+impl Pushdown for ScanPushdown {
+    fn accepts(&self, input: &Plan) -> bool {
         source(input).is_some()
     }
 
-    /// `tests` together must say what the filter's predicate does, and the filter must have no limit.
-    pub(crate) fn new(filter: &FilterExec, tests: Vec<Test>) -> Self {
-        let (scan, schema) = (filter.input().clone(), filter.schema());
-        let columns =
-            filter.projection().as_deref().map_or_else(|| (0..schema.fields().len()).collect(), <[_]>::to_vec);
-        let selection = Arc::new(Selection { tests, columns, schema });
-        Self { scan, selection, properties: filter.properties().clone(), metrics: ExecutionPlanMetricsSet::new() }
+    fn push(&self, filter: &FilterExec, conjuncts: Vec<Conjunct>) -> Plan {
+        let scan = filter.input().clone();
+        let schema = filter.schema();
+        let tests = conjuncts.into_iter().map(|conjunct| Condition::new(conjunct, &scan.schema())).collect();
+        let columns = match filter.projection().as_deref() {
+            Some(columns) => columns.to_vec(),
+            None => (0..schema.fields().len()).collect(),
+        };
+        Arc::new(FilteredScanExec {
+            scan,
+            selection: Arc::new(Selection { tests, columns, schema }),
+            properties: filter.properties().clone(),
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
     }
+}
 
+impl FilteredScanExec {
     fn predicates(&self) -> impl Iterator<Item = &Arc<dyn PhysicalExpr>> {
         self.selection.tests.iter().map(|test| &test.predicate)
     }
 }
 
-fn source(node: &Plan) -> Option<&dyn Source> {
+fn source(node: &Plan) -> Option<&dyn Selectable> {
     #[cfg(target_env = "sgx")]
     if let Some(share) = node.downcast_ref::<super::share::ShareExec>() {
         return Some(share);

@@ -18,8 +18,8 @@ use datafusion::parquet::file::metadata::RowGroupMetaData;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 
 use super::Scan;
-use super::decode::cast;
-use super::file::OpenFile;
+use super::open_file::OpenFile;
+use super::read_plan::strict_cast;
 
 /// The files whose partition values pass every filter that looks at nothing else.
 pub(super) fn files(scan: &Scan, state: &dyn State, filters: &[Expr]) -> Vec<usize> {
@@ -38,7 +38,7 @@ fn on_partitions(scan: &Scan, state: &dyn State, filter: &Expr, files: &[usize])
     for column in filter.column_refs() {
         let field = scan.schema.field_with_name(&column.name).ok()?;
         let values = files.iter().map(|&file| scan.file(file).partition.get(&column.name).map(Option::as_deref));
-        columns.push(cast(&values.collect::<Option<StringArray>>()?, field.data_type()).ok()?);
+        columns.push(strict_cast(&values.collect::<Option<StringArray>>()?, field.data_type()).ok()?);
         fields.push(field.clone());
     }
     let batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns).ok()?;
@@ -74,8 +74,10 @@ impl Bounds<'_> {
     }
 
     fn converter(&self, column: &Column) -> Option<(StatisticsConverter<'_>, &Field)> {
-        let (footer, field) = (&self.file.footer, self.schema.field_with_name(&column.name).ok()?);
-        let converter = StatisticsConverter::try_new(&column.name, footer.schema(), footer.parquet_schema()).ok()?;
+        let footer = &self.file.footer;
+        let field = self.schema.field_with_name(&column.name).ok()?;
+        let leaves = footer.metadata().file_metadata().schema_descr();
+        let converter = StatisticsConverter::try_new(&column.name, footer.schema(), leaves).ok()?;
         Some((converter.with_missing_null_counts_as_zero(false), field))
     }
 

@@ -7,22 +7,28 @@ use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::cast::as_boolean_array;
 use datafusion::error::Result;
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
+use enclave_query_optimizer::Conjunct;
+use enclave_query_pages::Packed;
 
-use super::decode::Packed;
+/// A scan, as a node of a plan.
+pub(super) trait Selectable {
+    fn select(&self, partition: usize, selection: Arc<Selection>) -> Result<SendableRecordBatchStream>;
+}
 
 /// The rows and columns that a scan returns.
 #[derive(Debug)]
 pub(super) struct Selection {
-    pub(super) tests: Vec<Test>,
+    pub(super) tests: Vec<Condition>,
     pub(super) columns: Vec<usize>,
     pub(super) schema: SchemaRef,
 }
 
 /// One of the conditions that a row must meet.
 #[derive(Debug)]
-pub(crate) struct Test {
+pub(super) struct Condition {
     pub(super) predicate: Arc<dyn PhysicalExpr>,
     /// The scan's, with `Null` for the type of each column that it does not read.
     schema: SchemaRef,
@@ -32,7 +38,7 @@ pub(crate) struct Test {
 
 /// What each test says of each value of one row group's dictionaries.
 #[derive(Default)]
-pub(super) struct Verdicts(Vec<Option<Vec<bool>>>);
+pub(super) struct DictionaryResults(Vec<Option<Vec<bool>>>);
 
 impl Selection {
     pub(super) fn all(schema: &SchemaRef) -> Arc<Self> {
@@ -44,26 +50,26 @@ impl Selection {
         &self,
         batch: &[Packed],
         count: usize,
-        verdicts: &mut Verdicts,
+        results: &mut DictionaryResults,
     ) -> Result<(Vec<ArrayRef>, usize)> {
-        verdicts.0.resize(self.tests.len(), None);
+        results.0.resize(self.tests.len(), None);
         let (mut rows, mut left): (Option<UInt32Array>, _) = (None, count);
-        for (test, verdicts) in self.tests.iter().zip(&mut verdicts.0) {
-            let places = rows.as_ref().map(|rows| &rows.values()[..]);
+        for (test, results) in self.tests.iter().zip(&mut results.0) {
+            let indexes = rows.as_ref().map(|rows| &rows.values()[..]);
             let passed = match test.by_code.map(|column| &batch[column]) {
                 Some(Packed::Coded { values, nulls: None, codes }) => {
-                    let verdicts = match verdicts {
+                    let results = match results {
                         Some(known) => known,
-                        None => verdicts.insert(test.run(values.len(), |_| Ok(values.clone()))?.iter().collect()),
+                        None => results.insert(test.run(values.len(), |_| Ok(values.clone()))?.iter().collect()),
                     };
-                    let verdicts = &verdicts[..];
-                    bits(&codes.pick(places, move |code| verdicts[code as usize]))
+                    let results = &results[..];
+                    bits(&codes.pick(indexes, move |code| results[code as usize]))
                 }
                 _ => test.run(left, |column| Ok(batch[column].unpack(rows.as_ref())?))?,
             };
             let passing = passed.count_set_bits();
             if passing < left {
-                (rows, left) = (Some(keep(places, &passed, passing).into()), passing);
+                (rows, left) = (Some(keep(indexes, &passed, passing).into()), passing);
             }
             if left == 0 {
                 break;
@@ -74,9 +80,8 @@ impl Selection {
     }
 }
 
-impl Test {
-    /// A pure predicate cannot fail, and always gives the same for the same values.
-    pub(crate) fn new(predicate: Arc<dyn PhysicalExpr>, scan: &Schema, is_pure: bool) -> Self {
+impl Condition {
+    pub(super) fn new(Conjunct { predicate, is_pure }: Conjunct, scan: &Schema) -> Self {
         let read: Vec<_> = collect_columns(&predicate).iter().map(|column| column.index()).collect();
         let field = |(index, field): (usize, &Arc<Field>)| {
             let kind = if read.contains(&index) { field.data_type().clone() } else { DataType::Null };
@@ -113,13 +118,13 @@ fn keep(rows: Option<&[u32]>, passed: &BooleanBuffer, passing: usize) -> Vec<u32
     let mut kept = Vec::with_capacity(passing);
     for (mut word, first) in passed.bit_chunks().iter_padded().zip((0_u32..).step_by(64)) {
         kept.extend((0..word.count_ones()).map(|_| {
-            let place = first.wrapping_add(word.trailing_zeros());
+            let index = first.wrapping_add(word.trailing_zeros());
             word &= word.wrapping_sub(1);
-            place
+            index
         }));
     }
     if let Some(rows) = rows {
-        kept.iter_mut().for_each(|place| *place = rows[*place as usize]);
+        kept.iter_mut().for_each(|index| *index = rows[*index as usize]);
     }
     kept
 }

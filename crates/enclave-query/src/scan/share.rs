@@ -19,25 +19,22 @@ use datafusion_distributed::{
     ScaleUpLeafNodeEventResponse,
 };
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
+use enclave_query_pages::view_schema;
 use enclave_query_protocol::Name;
 use futures::TryFutureExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use super::decode::Part;
-use super::exec::{self, ScanExec};
-use super::filtered::Source;
-use super::select::Selection;
-use super::{Scan, file, stream};
-use crate::engine::Core;
-use crate::execution::Execution;
-use crate::owners::TableName;
-use crate::views;
+use super::exec::{self, ScanExec, Size};
+use super::part::Part;
+use super::select::{Selectable, Selection};
+use super::{Execution, Scan, open, stream};
+use crate::grants::TableName;
 
 type Plan = Arc<dyn ExecutionPlan>;
 
 /// Each partition's parts, and whether they may be cached.
-type Dealt = (Vec<Arc<[Part]>>, bool);
+type Partitions = (Vec<Arc<[Part]>>, bool);
 
 /// The rows that are worth a partition on another enclave.
 const ROWS_PER_PARTITION: usize = 128 << 10;
@@ -46,10 +43,7 @@ const ROWS_PER_PARTITION: usize = 128 << 10;
 pub(crate) const FEWEST_ROWS: u64 = 4 * ROWS_PER_PARTITION as u64;
 
 /// Writes and reads the shares of one execution's scans.
-pub(crate) struct Codec {
-    pub(crate) core: Arc<Core>,
-    pub(crate) execution: Arc<Execution>,
-}
+pub(crate) struct Codec(pub(crate) Arc<Execution>);
 
 #[derive(Serialize, Deserialize)]
 struct Share {
@@ -58,20 +52,20 @@ struct Share {
     version: u64,
     columns: Vec<String>,
     partitions: usize,
-    /// Files, by their places in the manifest, and their row groups. A file that needs no reading has none.
+    /// Files, by their indexes in the manifest, and their row groups. A file that needs no reading has none.
     parts: Vec<(usize, Option<usize>)>,
 }
 
 pub(super) struct ShareExec {
     scan: Arc<Scan>,
     share: Arc<Share>,
-    dealt: Arc<OnceCell<Dealt>>,
+    partitions: Arc<OnceCell<Partitions>>,
     properties: Arc<PlanProperties>,
 }
 
 pub(crate) fn task_count(leaf: DesiredTaskCountEvent<'_>) -> Option<Result<DesiredTaskCountEventResponse>> {
     let partitions = &leaf.plan.downcast_ref::<ScanExec>()?.partitions;
-    let rows: usize = partitions.iter().flat_map(|parts| parts.iter()).map(Part::rows).sum();
+    let rows: usize = partitions.iter().flat_map(|parts| parts.iter()).map(|part| part.rows).sum();
     Some(Ok(match partitions.len() {
         // What lies above it was planned for one partition that has all the rows.
         1 => DesiredTaskCountEventResponse::maximum(1),
@@ -82,7 +76,8 @@ pub(crate) fn task_count(leaf: DesiredTaskCountEvent<'_>) -> Option<Result<Desir
 /// A row group goes to the same task whatever else is pruned, so that its worker finds it in its cache.
 pub(crate) fn split(leaf: ScaleUpLeafNodeEvent<'_>) -> Option<Result<ScaleUpLeafNodeEventResponse>> {
     let ScanExec { scan, partitions, .. } = leaf.plan.downcast_ref()?;
-    let mut parts: Vec<_> = partitions.iter().flat_map(|parts| parts.iter()).map(Part::place).collect();
+    let indexes = |part: &Part| (part.file, part.row_group.as_ref().map(|group| group.index));
+    let mut parts: Vec<_> = partitions.iter().flat_map(|parts| parts.iter()).map(indexes).collect();
     parts.sort_unstable();
     let share = |task| {
         let is_its = |(file, group): &(usize, Option<usize>)| (file + group.unwrap_or(0)) % leaf.task_count == task;
@@ -104,15 +99,15 @@ pub(crate) fn split(leaf: ScaleUpLeafNodeEvent<'_>) -> Option<Result<ScaleUpLeaf
 impl ShareExec {
     fn plan(scan: Arc<Scan>, share: Share) -> Plan {
         let properties = exec::properties(&scan, share.partitions);
-        Arc::new(Self { scan, share: Arc::new(share), dealt: Arc::default(), properties })
+        Arc::new(Self { scan, share: Arc::new(share), partitions: Arc::default(), properties })
     }
 }
 
 impl Share {
-    async fn open(&self, scan: &Scan) -> Result<Dealt> {
+    async fn open(&self, scan: &Scan) -> Result<Partitions> {
         let mut files: Vec<_> = self.parts.iter().filter(|(_, group)| group.is_some()).map(|(file, _)| *file).collect();
         files.dedup();
-        let opened = file::open(scan, &files).await?;
+        let opened = open::files(scan, &files).await?;
         let part = |&(file, group): &(usize, Option<usize>)| match group {
             None => Some(Part::from_manifest(scan, file)),
             Some(group) => {
@@ -122,8 +117,8 @@ impl Share {
         };
         let parts: Option<Vec<_>> = self.parts.iter().map(part).collect();
         let parts = parts.ok_or_else(|| internal_datafusion_err!("a plan names a row group that does not exist"))?;
-        let may_cache = exec::may_cache(scan, &parts);
-        Ok((exec::deal(parts, self.partitions), may_cache))
+        let may_cache = Size::of(scan, &parts)?.may_cache(scan);
+        Ok((exec::partition_parts(parts, self.partitions), may_cache))
     }
 }
 
@@ -156,12 +151,12 @@ impl ExecutionPlan for ShareExec {
     }
 }
 
-impl Source for ShareExec {
+impl Selectable for ShareExec {
     fn select(&self, partition: usize, selection: Arc<Selection>) -> Result<SendableRecordBatchStream> {
-        let (scan, share, dealt) = (self.scan.clone(), self.share.clone(), self.dealt.clone());
+        let (scan, share, partitions) = (self.scan.clone(), self.share.clone(), self.partitions.clone());
         let schema = selection.schema.clone();
         let start = async move {
-            let (partitions, may_cache) = dealt.get_or_try_init(|| share.open(&scan)).await?;
+            let (partitions, may_cache) = partitions.get_or_try_init(|| share.open(&scan)).await?;
             let parts = partitions.get(partition).cloned().unwrap_or_default();
             let metrics = BaselineMetrics::new(&ExecutionPlanMetricsSet::new(), partition);
             Ok(stream::batches(scan, parts, selection, *may_cache, metrics)?)
@@ -186,16 +181,16 @@ impl PhysicalExtensionCodec for Codec {
     ) -> Result<Plan> {
         let share: Share = serde_json::from_slice(bytes).map_err(|error| internal_datafusion_err!("{error}"))?;
         let name = TableName { owner: share.owner.clone(), table: share.table.clone() };
-        let table = self.execution.grant.table(&name).filter(|table| {
+        let table = self.0.grant.table(&name).filter(|table| {
             table.manifest.version == share.version
                 && share.partitions > 0
                 && share.parts.iter().all(|(file, _)| *file < table.manifest.files.len())
         });
         let Some(table) = table.cloned() else { return internal_err!("the grant does not cover a scan of {name}") };
-        let schema = views::schema(&table.manifest.schema);
+        let schema = view_schema(&table.manifest.schema);
         let columns = share.columns.iter().map(|name| schema.index_of(name)).collect::<Result<Vec<_>, _>>()?;
         let (output, config) = (Arc::new(schema.project(&columns)?), context.session_config());
-        Ok(ShareExec::plan(Scan::new(self.core.clone(), self.execution.clone(), table, schema, output, config), share))
+        Ok(ShareExec::plan(Scan::new(self.0.clone(), table, schema, output, config), share))
     }
 }
 

@@ -11,7 +11,7 @@ use datafusion::functions_aggregate::min_max::{MaxAccumulator, MinAccumulator};
 use datafusion::logical_expr::Accumulator;
 
 use super::Scan;
-use super::file::OpenFile;
+use super::open_file::OpenFile;
 use super::prune::Bounds;
 
 /// What a value of no fixed width is taken to need: a view, and as much again.
@@ -55,9 +55,8 @@ fn column(scan: &Scan, files: &[Arc<OpenFile>], field: &Field, rows: usize) -> C
 /// A column that takes *n* bits a row in its pages has about 2^*n* values at most: those bits index its dictionary.
 fn most_values(files: &[Arc<OpenFile>], field: &Field) -> Option<usize> {
     let footer = &files.first()?.footer;
-    let leaf =
-        footer.parquet_schema().columns().iter().position(|leaf| leaf.path().parts() == [field.name().as_str()])?;
-    let chunk = footer.metadata().row_groups().first()?.column(leaf);
+    let column = footer.field(field.name()).filter(|_| !field.data_type().is_nested())?;
+    let chunk = footer.metadata().row_groups().first()?.column(footer.leaves(column).next()?);
     let bits = chunk.uncompressed_size().saturating_mul(8).checked_div(chunk.num_values())?;
     Some(2_usize.saturating_pow(bits.try_into().ok()?))
 }

@@ -11,7 +11,8 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::{TryStreamExt, stream};
 
 use super::Scan;
-use super::decode::{Decoder, Part, Started};
+use super::decode::{Decoder, Started};
+use super::part::Part;
 use super::select::Selection;
 use crate::Result;
 
@@ -95,7 +96,7 @@ impl Partition {
         while reads < window
             && let Some(part) = self.parts.get(self.started)
         {
-            let started = part.start(&self.scan)?;
+            let started = Started::new(&self.scan, part)?;
             reads += started.reads().max(1);
             self.ahead.push_back(started);
             self.started += 1;

@@ -32,6 +32,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             Some(("cache", bytes)) => builder.cache(bytes.parse()?),
             Some(("memory", bytes)) => builder.memory(bytes.parse()?),
             Some(("threads", threads)) => builder.threads(threads.parse()?),
+            Some(("path", "plain")) => builder.plain_path(),
             Some((owner, key)) => builder.owner(owner, key),
             None => builder,
         };

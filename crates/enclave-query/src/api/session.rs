@@ -1,0 +1,69 @@
+//! What the service enclave needs beyond the public API.
+
+use std::collections::BTreeMap;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use enclave_query_protocol::broker::TableSummary;
+use enclave_query_protocol::{Name, PublicKey};
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use crate::pipeline::{self, Call, Source};
+use crate::{Query, Result};
+
+/// Whom the engine works for, with their views and settings. Clones are the same session.
+#[derive(Clone)]
+pub struct Session(pub(super) pipeline::Session);
+
+impl Session {
+    /// A new session on the same engine. Brokers let only an approved service act for an analyst.
+    pub fn for_analyst(&self, analyst: PublicKey) -> Self {
+        Self(pipeline::Session::new(self.0.resources.clone(), Some(analyst)))
+    }
+
+    /// See [`Engine::query`](crate::Engine::query).
+    pub fn query(&self, sql: &str) -> Query {
+        Query::new(self.0.clone(), Source::Sql(sql.to_owned()))
+    }
+
+    /// Prepares an approved query, which sees none of this session's views and settings.
+    pub fn approved(&self, query: Name, values: BTreeMap<String, String>) -> Query {
+        Query::new(self.0.clone(), Source::Approved(Call { query, values }))
+    }
+
+    /// The tables that the owners would grant.
+    pub async fn tables(&self) -> Result<Vec<TableSummary>> {
+        self.0.tables().await
+    }
+
+    /// Succeeds if any owner knows the analyst. It reads nothing that the analyst sent.
+    pub async fn require_known(&self) -> Result<()> {
+        self.0.require_known().await
+    }
+
+    /// The columns of a statement's result, and its parameters, without running it.
+    pub fn describe(&self, sql: &str) -> BoxFuture<'static, Result<(SchemaRef, SchemaRef)>> {
+        let describe = pipeline::describe(self.0.clone(), sql.to_owned());
+        self.0.resources.host.spawn(describe).boxed()
+    }
+
+    /// The bytes that queries may use together, and the threads that they run on.
+    pub fn capacity(&self) -> (usize, usize) {
+        let resources = &self.0.resources;
+        (resources.memory, resources.state.config().target_partitions())
+    }
+}
+
+#[cfg(target_env = "sgx")]
+impl Session {
+    /// Where analysts connect to this enclave.
+    pub fn listener(&self) -> crate::host::Listener {
+        crate::host::Listener::for_analysts(self.0.resources.host)
+    }
+
+    /// A worker with this engine's memory, cache and threads, and where other enclaves connect to it.
+    pub fn worker(&self) -> (pipeline::Worker, crate::host::Listener) {
+        let resources = &self.0.resources;
+        (pipeline::Worker::new(resources.clone()), crate::host::Listener::for_enclaves(resources.host))
+    }
+}

@@ -1,0 +1,10 @@
+//! Asks owners for grants and keys. A [`Grant`] is the only way to a table's files, and only this
+//! layer makes one.
+
+mod grant;
+mod owners;
+#[cfg(target_env = "sgx")]
+mod teams;
+
+pub(crate) use self::grant::{Grant, GrantedTable, TableName};
+pub(crate) use self::owners::{Owners, any_of, unexpected};

@@ -1,0 +1,9 @@
+//! One budget for operators, results and the cache, and spill files for what does not fit.
+
+mod cache;
+mod pool;
+mod spill;
+
+pub(crate) use self::cache::{Cache, Key as CacheKey};
+pub(crate) use self::pool::{Pool, budget};
+pub(crate) use self::spill::SpillFiles;

@@ -1,0 +1,35 @@
+//! The way of a query: parse, limit, grant, plan, run, release. `steps` has their order.
+
+mod approved;
+mod delivery;
+mod describe;
+mod frames;
+mod limits;
+mod names;
+mod output;
+mod parameters;
+mod parse;
+mod plan;
+mod release;
+mod request;
+mod resources;
+mod run;
+mod session;
+mod settings;
+mod statements;
+mod steps;
+mod table;
+#[cfg(target_env = "sgx")]
+mod workers;
+
+pub(crate) use self::delivery::deliver;
+pub(crate) use self::describe::describe;
+pub(crate) use self::frames::{lazy_frame, loaded_frame};
+pub use self::output::{plain_batch, plain_schema};
+pub(crate) use self::request::{Call, Request, Source};
+pub(crate) use self::resources::Resources;
+pub(crate) use self::session::Session;
+pub(crate) use self::settings::Options;
+pub(crate) use self::steps::start;
+#[cfg(target_env = "sgx")]
+pub use self::workers::Worker;

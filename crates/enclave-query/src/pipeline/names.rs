@@ -1,0 +1,161 @@
+//! Turns the names in a statement into tables. Each statement gets a catalog of just what it names.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider,
+    TableProvider,
+};
+use datafusion::common::TableReference;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::LogicalPlan;
+use enclave_query_protocol::broker::TableSummary;
+use enclave_query_protocol::{Kind, Name};
+
+use super::session::{Session, Views};
+use super::settings::{CATALOG, SESSION_SCHEMA};
+use super::table::Table;
+use crate::grants::{Grant, TableName};
+use crate::{Error, Result};
+
+const INFORMATION_SCHEMA: &str = "information_schema";
+
+/// What the names in one statement stand for.
+#[derive(Default)]
+pub(super) struct Names {
+    /// The tables that need a grant, those behind views included.
+    pub(super) tables: BTreeSet<TableName>,
+    bare: BTreeMap<String, TableName>,
+    views: Views,
+    /// Every table that could be granted, where the statement reads `information_schema`.
+    listed: Vec<TableSummary>,
+}
+
+impl Names {
+    pub(super) async fn resolve(session: &Session, references: &[TableReference]) -> Result<Self> {
+        let views = session.definitions().views.clone();
+        let mut names = Self { views, ..Self::default() };
+        let mut listing = None;
+        for reference in references {
+            let unknown = || Error::new(Kind::Sql, format_args!("there is no table named {reference}"));
+            match (reference.catalog().unwrap_or(CATALOG), reference.schema(), reference.table()) {
+                (CATALOG, Some(INFORMATION_SCHEMA), _) if names.listed.is_empty() => {
+                    names.listed = session.tables().await?
+                }
+                (CATALOG, Some(INFORMATION_SCHEMA), _) => {}
+                (CATALOG, None, view) if let Some(view) = names.views.get(view) => {
+                    names.tables.extend(tables_in(view.logical_plan())?);
+                }
+                (CATALOG, None, text) => {
+                    let table: Name = text.parse().map_err(|_| unknown())?;
+                    let owner = owner_of(session, &table, &mut listing).await?.ok_or_else(unknown)?;
+                    names.tables.insert(TableName { owner: owner.clone(), table: table.clone() });
+                    names.bare.insert(text.to_owned(), TableName { owner, table });
+                }
+                (CATALOG, Some(owner), table) => {
+                    let owner =
+                        session.resources.host.owners().find(|known| known.as_str() == owner).ok_or_else(|| {
+                            Error::new(
+                                Kind::Sql,
+                                format_args!("there is no table named {reference}: no owner is named {owner}"),
+                            )
+                        })?;
+                    names
+                        .tables
+                        .insert(TableName { owner: owner.clone(), table: table.parse().map_err(|_| unknown())? });
+                }
+                _ => return Err(unknown()),
+            }
+        }
+        Ok(names)
+    }
+
+    pub(super) fn catalog(self, session: &Session, grant: &Grant) -> Result<Arc<dyn CatalogProviderList>> {
+        let catalog = MemoryCatalogProvider::new();
+        catalog.register_schema(SESSION_SCHEMA, Arc::new(MemorySchemaProvider::new()))?;
+        let add = |schema: &str, name: &str, table: Arc<dyn TableProvider>| -> Result<()> {
+            if catalog.schema(schema).is_none() {
+                catalog.register_schema(schema, Arc::new(MemorySchemaProvider::new()))?;
+            }
+            if let Some(schema) = catalog.schema(schema).filter(|schema| !schema.table_exist(name)) {
+                schema.register_table(name.to_owned(), table)?;
+            }
+            Ok(())
+        };
+        let table = |name: &TableName, schema: &SchemaRef| Arc::new(Table::new(session, name.clone(), schema.clone()));
+
+        let qualified = self.tables.iter().map(|name| (name.owner.as_str(), name));
+        for (schema, name) in qualified.chain(self.bare.values().map(|name| (SESSION_SCHEMA, name))) {
+            if let Some(granted) = grant.table(name) {
+                add(schema, name.table.as_str(), table(name, &granted.manifest.schema))?;
+            }
+        }
+        for TableSummary { owner, name, schema, .. } in &self.listed {
+            add(
+                owner.as_str(),
+                name.as_str(),
+                table(&TableName { owner: owner.clone(), table: name.clone() }, schema),
+            )?;
+        }
+        for (name, view) in self.views {
+            add(SESSION_SCHEMA, &name, view)?;
+        }
+        let catalogs = MemoryCatalogProviderList::new();
+        catalogs.register_catalog(CATALOG.to_owned(), Arc::new(catalog));
+        Ok(Arc::new(catalogs))
+    }
+}
+
+/// The one owner that has `table`.
+///
+/// Every owner must answer. Otherwise the host could change what a name means, by keeping one of them from answering.
+async fn owner_of(session: &Session, table: &Name, listing: &mut Option<Vec<TableSummary>>) -> Result<Option<Name>> {
+    let resources = &session.resources;
+    if let [only] = resources.host.owners().collect::<Vec<_>>()[..] {
+        return Ok(Some(only.clone()));
+    }
+    // An approved query reads tables that no listing shows.
+    if let Some(run) = &session.purpose.run {
+        let cause = format!("query {}: several owners have approved it, so it must write OWNER.{table}", run.query);
+        return session.sole_approver.clone().map(Some).ok_or_else(|| Error::new(Kind::Refused, cause));
+    }
+    if listing.is_none() {
+        let listings =
+            resources.owners.listings(session.analyst).await.and_then(|all| all.into_iter().collect::<Result<Vec<_>>>());
+        *listing = Some(
+            listings
+                .map_err(|error| {
+                    Error::new(
+                        error.kind(),
+                        format_args!("{} (asked who has {table}; `OWNER.{table}` asks only one)", error.detail()),
+                    )
+                })?
+                .concat(),
+        );
+    }
+    let mut owners = listing.iter().flatten().filter(|listed| listed.name == *table).map(|listed| &listed.owner);
+    match (owners.next(), owners.next()) {
+        (Some(one), Some(other)) => {
+            Err(Error::new(Kind::Sql, format_args!("{table} is ambiguous: write {one}.{table} or {other}.{table}")))
+        }
+        (owner, _) => Ok(owner.cloned()),
+    }
+}
+
+/// The owners' tables that a plan reads.
+pub(super) fn tables_in(plan: &LogicalPlan) -> Result<BTreeSet<TableName>> {
+    let mut tables = BTreeSet::new();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node
+            && let Ok(provider) = source_as_provider(&scan.source)
+        {
+            tables.extend(provider.downcast_ref::<Table>().map(|table| table.name().clone()));
+            tables.extend(provider.get_logical_plan().map(|view| tables_in(&view)).transpose()?.into_iter().flatten());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(tables)
+}

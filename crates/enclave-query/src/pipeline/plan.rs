@@ -1,0 +1,61 @@
+//! From a statement to a logical plan, under a fresh grant.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use chrono::DateTime;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use enclave_query_protocol::Kind;
+
+use super::names::{Names, tables_in};
+use super::{Session, Source, limits, parse};
+use crate::grants::TableName;
+use crate::scan::{Execution, Meter};
+use crate::{Error, Result};
+
+/// An execution, and the state to plan and run it in.
+pub(super) struct Granted {
+    pub(super) execution: Arc<Execution>,
+    /// It holds the execution too, for the tables to find. Its `now()` is the grant's time.
+    pub(super) state: SessionState,
+}
+
+pub(super) async fn logical_plan(session: &Session, source: &Source) -> Result<(LogicalPlan, Granted)> {
+    match source {
+        Source::Plan(plan) => {
+            let granted = grant(session, &source.text(), &tables_in(plan)?).await?;
+            Ok(((**plan).clone(), granted))
+        }
+        Source::Sql(sql) => {
+            let statement = parse::statement(&session.resources.state, sql)?;
+            let references = parse::references(&session.resources.state, &statement)?;
+            let names = Names::resolve(session, &references).await?;
+            let granted = grant_names(session, sql, names).await?;
+            let plan = granted.state.statement_to_plan(statement).await?;
+            limits::check_plan(&plan)?;
+            Ok((plan, granted))
+        }
+        Source::Approved(_) => Err(Error::new(Kind::Internal, "an approved query has no plan to show")),
+    }
+}
+
+/// Asks for the tables behind `names`, and makes them the state's catalog.
+pub(super) async fn grant_names(session: &Session, sql: &str, names: Names) -> Result<Granted> {
+    let mut granted = grant(session, sql, &names.tables).await?;
+    let catalog = names.catalog(session, &granted.execution.grant)?;
+    granted.state.register_catalog_list(catalog);
+    Ok(granted)
+}
+
+async fn grant(session: &Session, sql: &str, tables: &BTreeSet<TableName>) -> Result<Granted> {
+    let resources = &session.resources;
+    let meter = Meter::start();
+    let grant = resources.owners.grant(session.analyst, sql, &session.purpose, tables).await?;
+    let mut state = session.state()?;
+    state.mark_start_execution();
+    state.execution_props_mut().query_execution_start_time = Some(DateTime::from_timestamp_nanos(grant.time));
+    let execution = resources.execution(grant, meter);
+    state.config_mut().set_extension(execution.clone());
+    Ok(Granted { execution, state })
+}

@@ -1,0 +1,135 @@
+//! What an execution may reveal, and the one step that lets rows, errors and statistics out of it.
+
+use std::sync::Arc;
+
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::record_batch::RecordBatch;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReservation};
+use enclave_query_pages::Footprint;
+use enclave_query_protocol::Kind;
+use enclave_query_protocol::broker::Purpose;
+use futures::{StreamExt, TryStreamExt};
+
+use super::output;
+use crate::error::caught;
+use crate::grants::Grant;
+use crate::scan::Execution;
+use crate::{Error, Result, Trailer};
+
+/// How much of an execution its caller may learn, from the most to the least.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Disclosure {
+    Everything,
+    /// Only some columns of a table are granted. Its files hold them all, so nothing is told of
+    /// files: not their paths, which may spell a partition's value, and not their sizes.
+    GrantedColumns,
+    /// An approved query gives its result's values, and nothing else.
+    ResultOnly,
+}
+
+/// A query that has produced its first batch, or has ended. Nothing of it has been released.
+pub(super) struct Running {
+    pub(super) batches: SendableRecordBatchStream,
+    pub(super) execution: Arc<Execution>,
+    pub(super) pool: Arc<dyn MemoryPool>,
+}
+
+/// A result, as its caller may have it. Only [`Disclosure::release`] makes one.
+pub(crate) struct Released {
+    schema: SchemaRef,
+    batches: futures::stream::Fuse<SendableRecordBatchStream>,
+    rows: u64,
+    execution: Arc<Execution>,
+    reservation: MemoryReservation,
+    disclosure: Disclosure,
+}
+
+impl Disclosure {
+    /// What is known before there is a grant.
+    pub(super) fn of_purpose(purpose: &Purpose) -> Self {
+        if purpose.run.is_some() { Self::ResultOnly } else { Self::Everything }
+    }
+
+    /// The same, less whatever the grant withholds.
+    pub(super) fn under(self, grant: &Grant) -> Self {
+        if grant.is_partial() { self.max(Self::GrantedColumns) } else { self }
+    }
+
+    pub(super) fn shows_files(self) -> bool {
+        self == Self::Everything
+    }
+
+    /// The sizes of shuffles would tell the host what an approved query keeps from the analyst.
+    pub(super) fn allows_workers(self) -> bool {
+        self != Self::ResultOnly
+    }
+
+    /// Starts a query, and lets out what may be known of it.
+    pub(super) async fn release(self, start: impl Future<Output = Result<Running>>) -> Result<Released> {
+        let release = async {
+            let Running { mut batches, execution, pool } = start.await?;
+            let reservation = MemoryConsumer::new("the result").register(&pool);
+            if self == Self::ResultOnly {
+                batches = output::rebuild(batches, reservation.new_empty()).await?;
+            }
+            let schema = batches.schema();
+            Ok(Released { schema, batches: batches.fuse(), rows: 0, execution, reservation, disclosure: self })
+        };
+        self.guard(release).await
+    }
+
+    /// Does work whose error, or whose panic, could tell too much.
+    pub(super) async fn guard<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        caught(work).await.flatten().map_err(|error| self.error(error))
+    }
+
+    /// What may be told of an error. A refusal is an owner's doing, and the host has itself caused
+    /// or seen a failure of storage. Under `ResultOnly`, all that the data could cause are alike.
+    pub(super) fn error(self, error: Error) -> Error {
+        const FILE: &str = "a file cannot be used; which and why is withheld, as only some columns are granted";
+        const CAUSE: &str = "the approved query failed, and the cause is withheld";
+        match (self, error.kind()) {
+            (Self::Everything, _) | (_, Kind::Refused) => error,
+            (Self::GrantedColumns, kind @ (Kind::Integrity | Kind::Storage)) => Error::new(kind, FILE),
+            (Self::GrantedColumns, _) => error,
+            (Self::ResultOnly, kind @ (Kind::Integrity | Kind::Storage)) => Error::new(kind, CAUSE),
+            (Self::ResultOnly, _) => Error::new(Kind::Sql, CAUSE),
+        }
+    }
+}
+
+impl Released {
+    pub(crate) fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    pub(crate) async fn next(&mut self) -> Result<Option<RecordBatch>> {
+        let batch = self.disclosure.guard(async { Ok(self.batches.try_next().await?) }).await?;
+        self.rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
+        Ok(batch)
+    }
+
+    /// Returns the batches, with the reservation that counts them against the budget.
+    pub(crate) async fn collect(mut self) -> Result<(Vec<RecordBatch>, Trailer, MemoryReservation)> {
+        let mut batches = Vec::new();
+        let mut footprint = Footprint::default();
+        while let Some(batch) = self.next().await? {
+            let counted = self.reservation.try_grow(footprint.add_batch(&batch));
+            counted.map_err(|error| self.disclosure.error(error.into()))?;
+            batches.push(batch);
+        }
+        let reservation = self.reservation.take();
+        Ok((batches, self.finish(), reservation))
+    }
+
+    pub(crate) fn finish(self) -> Trailer {
+        let mut trailer = Trailer::default();
+        trailer.rows = self.rows;
+        trailer.inputs = self.execution.grant.inputs();
+        if self.disclosure.shows_files() {
+            trailer.statistics = self.execution.meter.read();
+        }
+        trailer
+    }
+}

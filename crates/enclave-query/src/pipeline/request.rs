@@ -1,0 +1,44 @@
+//! What a caller asks for.
+
+use std::collections::BTreeMap;
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::LogicalPlan;
+use enclave_query_protocol::Name;
+
+#[derive(Clone)]
+pub(crate) struct Request {
+    pub(crate) source: Source,
+    pub(crate) parameters: BTreeMap<String, ScalarValue>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    Sql(String),
+    Plan(Box<LogicalPlan>),
+    Approved(Call),
+}
+
+/// An approved query's name, and its parameters' values.
+#[derive(Clone)]
+pub(crate) struct Call {
+    pub(crate) query: Name,
+    pub(crate) values: BTreeMap<String, String>,
+}
+
+impl From<Source> for Request {
+    fn from(source: Source) -> Self {
+        Self { source, parameters: BTreeMap::new() }
+    }
+}
+
+impl Source {
+    /// What owners are told of it.
+    pub(super) fn text(&self) -> String {
+        match self {
+            Self::Sql(sql) => sql.clone(),
+            Self::Plan(plan) => plan.display_indent().to_string(),
+            Self::Approved(call) => call.query.to_string(),
+        }
+    }
+}

@@ -1,0 +1,66 @@
+//! One analyst's, or one program's, views and settings.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use datafusion::datasource::ViewTable;
+use datafusion::execution::SessionState;
+use enclave_query_protocol::broker::{Purpose, TableSummary};
+use enclave_query_protocol::{Name, PublicKey};
+
+use super::{Resources, settings};
+use crate::Result;
+use crate::grants::any_of;
+
+pub(super) type Views = BTreeMap<String, Arc<ViewTable>>;
+
+/// Whom the engine works for. Clones are the same session.
+#[derive(Clone)]
+pub(crate) struct Session {
+    pub(crate) resources: Arc<Resources>,
+    pub(super) analyst: Option<PublicKey>,
+    /// What its grants are asked for.
+    pub(super) purpose: Arc<Purpose>,
+    /// Whose tables the bare names of an approved query are.
+    pub(super) sole_approver: Option<Name>,
+    definitions: Arc<Mutex<Definitions>>,
+}
+
+/// What a session's statements have changed.
+#[derive(Default)]
+pub(super) struct Definitions {
+    pub(super) views: Views,
+    pub(super) settings: BTreeMap<String, String>,
+}
+
+impl Session {
+    pub(crate) fn new(resources: Arc<Resources>, analyst: Option<PublicKey>) -> Self {
+        Self { resources, analyst, purpose: Arc::default(), sole_approver: None, definitions: Arc::default() }
+    }
+
+    pub(super) fn with_purpose(self, purpose: Purpose, sole_approver: Option<Name>) -> Self {
+        Self { purpose: Arc::new(purpose), sole_approver, ..self }
+    }
+
+    /// The tables that the owners would grant.
+    pub(crate) async fn tables(&self) -> Result<Vec<TableSummary>> {
+        let listings = self.resources.owners.listings(self.analyst).await?;
+        Ok(any_of(listings)?.concat())
+    }
+
+    /// Succeeds if any owner knows the analyst.
+    pub(crate) async fn require_known(&self) -> Result<()> {
+        self.resources.owners.require_known(self.analyst).await
+    }
+
+    /// The engine's state, with this session's settings.
+    pub(super) fn state(&self) -> Result<SessionState> {
+        let mut state = self.resources.state.clone();
+        settings::apply(&mut state, &self.definitions().settings)?;
+        Ok(state)
+    }
+
+    pub(super) fn definitions(&self) -> MutexGuard<'_, Definitions> {
+        self.definitions.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

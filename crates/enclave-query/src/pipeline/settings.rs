@@ -1,0 +1,149 @@
+//! How DataFusion is set up, and which of its settings SQL may change.
+
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::arrow::array::timezone::Tz;
+use datafusion::execution::disk_manager::DiskManagerBuilder;
+use datafusion::execution::object_store::{DefaultObjectStoreRegistry, ObjectStoreRegistry, ObjectStoreUrl};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
+use datafusion::prelude::SessionConfig;
+use enclave_query_optimizer::{Passes, physical_rules};
+use enclave_query_protocol::Kind;
+
+use super::limits;
+use crate::host::Host;
+use crate::memory::{Cache, Pool, SpillFiles};
+use crate::scan::{LowMemory, PlainPath, ScanPushdown};
+use crate::{Error, Result};
+
+/// The one catalog.
+pub(super) const CATALOG: &str = "enclave";
+
+/// The schema of bare names and views. No owner can have this name.
+pub(super) const SESSION_SCHEMA: &str = "$session";
+
+const BATCH_SIZE: usize = 8192;
+const LOW_MEMORY_BATCH_SIZE: usize = 1024;
+
+/// How many sorted runs are merged at once. With no limit, one merge would take all the memory that is free.
+const MERGE_FAN_IN: usize = 16;
+
+pub(crate) const TIME_ZONE: &str = "datafusion.execution.time_zone";
+
+/// The settings that change only what a statement means or how a plan is shown, and so cost no one else anything.
+const SETTABLE: [&str; 3] = [TIME_ZONE, "datafusion.sql_parser.default_null_ordering", "datafusion.explain."];
+
+/// What a program chooses for its engine. [`EngineBuilder`](crate::EngineBuilder) explains each.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Options {
+    pub(crate) threads: Option<usize>,
+    pub(crate) memory: Option<usize>,
+    pub(crate) cache: Option<usize>,
+    pub(crate) batch_size: Option<usize>,
+    pub(crate) owners: Vec<(String, String)>,
+    pub(crate) scalars: Vec<ScalarUDF>,
+    pub(crate) aggregates: Vec<AggregateUDF>,
+    pub(crate) windows: Vec<WindowUDF>,
+    pub(crate) is_plain: bool,
+}
+
+pub(super) fn state(
+    options: Options,
+    host: &'static Host,
+    memory: usize,
+    cache: &Arc<Cache>,
+) -> Result<SessionState> {
+    let threads = options.threads.unwrap_or(usize::MAX).min(host.threads());
+    // With no store at all, a plan can read nothing but what our own scan has verified.
+    let stores = DefaultObjectStoreRegistry::new();
+    stores.deregister_store(ObjectStoreUrl::local_filesystem().as_ref())?;
+    let runtime = RuntimeEnvBuilder::new()
+        .with_object_store_registry(Arc::new(stores))
+        .with_memory_pool(Arc::new(Pool::new(memory, threads, cache.clone())))
+        .with_disk_manager_builder(
+            DiskManagerBuilder::default()
+                .with_max_spill_merge_fan_in(MERGE_FAN_IN)
+                .with_temp_file_factory(Arc::new(SpillFiles::new(host))),
+        );
+
+    let mut config = config(threads, memory, options.batch_size.unwrap_or(BATCH_SIZE))
+        .with_default_catalog_and_schema(CATALOG, SESSION_SCHEMA)
+        .with_information_schema(true)
+        .with_sort_spill_reservation_bytes((memory / threads / 32).min(10 << 20));
+    if options.is_plain {
+        config.set_extension(Arc::new(PlainPath));
+    }
+    let passes = if options.is_plain { Passes::Required } else { Passes::All };
+    let mut state = SessionStateBuilder::new()
+        .with_config(config)
+        .with_default_features()
+        .with_physical_optimizer_rules(physical_rules(passes, &ScanPushdown))
+        .with_runtime_env(runtime.build_arc()?)
+        .build();
+    for function in options.scalars {
+        state.register_udf(Arc::new(function))?;
+    }
+    for function in options.aggregates {
+        state.register_udaf(Arc::new(function))?;
+    }
+    for function in options.windows {
+        state.register_udwf(Arc::new(function))?;
+    }
+    Ok(state)
+}
+
+fn config(threads: usize, memory: usize, batch_size: usize) -> SessionConfig {
+    let mut config = SessionConfig::new()
+        .with_target_partitions(threads)
+        .with_batch_size(batch_size)
+        .set_usize("datafusion.sql_parser.recursion_limit", 3 * limits::MAX_NESTING);
+    let options = config.options_mut();
+    // As in the standard, 0.1 is exact.
+    options.sql_parser.parse_float_as_decimal = true;
+    // Planning waits for keys and footers, so the tables of a query are opened together.
+    options.execution.planning_concurrency = 16;
+    // Threads share one hash table, which saves repartitioning the larger side.
+    options.optimizer.hash_join_single_partition_threshold = 256 << 20;
+    options.optimizer.hash_join_single_partition_threshold_rows = (32 << 20) / threads.clamp(2, 8);
+    // An array with a place for every integer key is probed several times as quickly as a hash table or a list.
+    options.execution.perfect_hash_join_min_key_density = 0.005;
+    options.execution.perfect_hash_join_small_build_threshold = (memory / 1024).min(4 << 20);
+    options.optimizer.hash_join_inlist_pushdown_max_distinct_values = 0;
+    config
+}
+
+/// Trades speed for memory: batches are small, and every join that can sorts its inputs, and so can spill.
+pub(crate) fn use_low_memory_plan(config: &mut SessionConfig) {
+    config.set_extension(Arc::new(LowMemory));
+    let batch_size = config.batch_size().min(LOW_MEMORY_BATCH_SIZE);
+    *config = config.clone().with_batch_size(batch_size);
+    config.options_mut().optimizer.prefer_hash_join = false;
+}
+
+/// Applies a session's `SET`s.
+pub(crate) fn apply(state: &mut SessionState, settings: &BTreeMap<String, String>) -> Result<()> {
+    for (variable, value) in settings {
+        if !SETTABLE.iter().any(|allowed| variable.starts_with(allowed)) {
+            let allowed = SETTABLE.join(", ");
+            return Err(Error::new(Kind::Sql, format_args!("{variable} cannot be set; these can: {allowed}*")));
+        }
+        if variable == TIME_ZONE {
+            value.parse::<Tz>()?;
+        }
+        state.config_mut().options_mut().set(variable, value)?;
+    }
+    if settings.contains_key(TIME_ZONE) {
+        // Some functions keep their own copy of the time zone.
+        let functions = state.scalar_functions().values();
+        let updated: Vec<_> =
+            functions.filter_map(|function| function.inner().with_updated_config(state.config_options())).collect();
+        for function in updated {
+            state.register_udf(Arc::new(function))?;
+        }
+    }
+    Ok(())
+}

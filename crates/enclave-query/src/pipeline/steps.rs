@@ -1,0 +1,32 @@
+//! The steps of a query, in order.
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::release::{Disclosure, Released};
+use super::{Request, Session, Source, approved, parameters, plan, run, statements};
+use crate::Result;
+
+/// Runs a request up to its first batch. An approved query runs to its end.
+pub(crate) async fn start(session: Session, request: Request) -> Result<Released> {
+    let (session, request) = match request.source {
+        Source::Approved(call) => approved::prepare(&session, call, None).await?,
+        _ => (session, request),
+    };
+    start_statement(session, request).await
+}
+
+/// The same, once an approved query has been turned into its statement.
+pub(super) fn start_statement(session: Session, request: Request) -> BoxFuture<'static, Result<Released>> {
+    let disclosure = Disclosure::of_purpose(&session.purpose);
+    let steps = async move {
+        let (plan, granted) = plan::logical_plan(&session, &request.source).await?;
+        let plan = statements::apply(&session, plan)?;
+        let plan = parameters::bind(plan, request.parameters)?;
+
+        let disclosure = disclosure.under(&granted.execution.grant);
+        let running = run::start(&session.resources, plan, granted, disclosure);
+        disclosure.release(running).await
+    };
+    disclosure.guard(steps).boxed()
+}

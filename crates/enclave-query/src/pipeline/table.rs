@@ -1,0 +1,146 @@
+//! An owner's table, as DataFusion's planner sees it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::arrow::datatypes::SchemaRef;
+use datafusion::arrow::record_batch::RecordBatch;
+use datafusion::catalog::{Session as State, TableProvider};
+use datafusion::datasource::{MemTable, TableType};
+use datafusion::execution::memory_pool::MemoryReservation;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
+use datafusion::physical_plan::{ExecutionPlan, project_schema};
+use enclave_query_pages::view_schema;
+use enclave_query_protocol::broker::Purpose;
+use enclave_query_protocol::{Kind, PublicKey};
+
+use super::release::Disclosure;
+use super::{Resources, Session};
+use crate::grants::TableName;
+use crate::scan::{Execution, Meter, Scan, ScanExec};
+use crate::{Error, Result};
+
+/// An owner's table, by name. It holds no files and no keys: each execution gets those from its own grant.
+pub(super) struct Table {
+    resources: Arc<Resources>,
+    analyst: Option<PublicKey>,
+    name: TableName,
+    /// The manifest's schema, and the same with strings as views, which is what queries see.
+    stored: SchemaRef,
+    schema: SchemaRef,
+    loaded: Option<Loaded>,
+}
+
+/// One version's rows, in memory.
+struct Loaded {
+    rows: MemTable,
+    version: u64,
+    _reservation: MemoryReservation,
+}
+
+impl Table {
+    pub(super) fn new(session: &Session, name: TableName, stored: SchemaRef) -> Self {
+        let schema = view_schema(&stored);
+        Self { resources: session.resources.clone(), analyst: session.analyst, name, stored, schema, loaded: None }
+    }
+
+    pub(super) fn name(&self) -> &TableName {
+        &self.name
+    }
+
+    /// The same table, answered from `batches` for as long as `version` is the one granted.
+    pub(super) fn loaded(
+        &self,
+        batches: Vec<RecordBatch>,
+        version: u64,
+        reservation: MemoryReservation,
+    ) -> Result<Self> {
+        let mut partitions = vec![Vec::new(); self.resources.state.config().target_partitions()];
+        for (index, batch) in (0..partitions.len()).cycle().zip(batches) {
+            partitions[index].push(batch);
+        }
+        let loaded =
+            Loaded { rows: MemTable::try_new(self.schema.clone(), partitions)?, version, _reservation: reservation };
+        let Self { resources, analyst, name, stored, schema, .. } = self;
+        let (resources, name, stored, schema) = (resources.clone(), name.clone(), stored.clone(), schema.clone());
+        Ok(Self { resources, analyst: *analyst, name, stored, schema, loaded: Some(loaded) })
+    }
+
+    /// A data frame that DataFusion runs by itself belongs to no execution, and so starts one.
+    async fn own_execution(&self) -> Result<Arc<Execution>> {
+        let (meter, tables) = (Meter::start(), [self.name.clone()].into());
+        let sql = format!("TableScan: {}", self.name);
+        let grant = self.resources.owners.grant(self.analyst, &sql, &Purpose::default(), &tables).await?;
+        Ok(self.resources.execution(grant, meter))
+    }
+}
+
+#[async_trait]
+impl TableProvider for Table {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn State,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        if let Some(execution) = state.config().get_extension() {
+            return Ok(self.plan(execution, state, projection, filters, limit).await?);
+        }
+        let execution = self.own_execution().await?;
+        let disclosure = Disclosure::Everything.under(&execution.grant);
+        Ok(disclosure.guard(self.plan(execution, state, projection, filters, limit)).await?)
+    }
+}
+
+impl Table {
+    async fn plan(
+        &self,
+        execution: Arc<Execution>,
+        state: &dyn State,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let name = &self.name;
+        let table = execution.grant.table(name).cloned();
+        let table = table.ok_or_else(|| Error::new(Kind::Refused, format_args!("the grant does not cover {name}")))?;
+        let stale = |what| Error::new(Kind::Sql, format_args!("{name} has {what}: make the view or data frame again"));
+        if table.manifest.schema.fields() != self.stored.fields() {
+            return Err(stale("other columns now"));
+        }
+        match &self.loaded {
+            Some(loaded) if loaded.version == table.manifest.version => {
+                Ok(loaded.rows.scan(state, projection, &[], limit).await?)
+            }
+            Some(_) => Err(stale("a new version")),
+            None => {
+                let output = project_schema(&self.schema, projection)?;
+                let scan = Scan::new(execution, table, self.schema.clone(), output, state.config());
+                Ok(Arc::new(ScanExec::plan(scan, state, filters, limit).await?))
+            }
+        }
+    }
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&self.name, f)
+    }
+}
