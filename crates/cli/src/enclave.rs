@@ -6,15 +6,16 @@ use std::time::Duration;
 
 use anyhow::Result;
 use bytesize::ByteSize;
+use enclave_query_folder::Limits;
 
-use crate::{images, size};
+use crate::{installation, size};
 
 /// The flags that `sql`, `tables` and `proxy` pass on to the service that they start.
 #[derive(Debug, clap::Args)]
 pub(crate) struct EnclaveArgs {
     /// The service's .sgxs image, as `sign` resized it [default: the shipped one]
     #[arg(long, value_name = "FILE")]
-    image: Option<PathBuf>,
+    pub(crate) image: Option<PathBuf>,
     /// The most threads that queries use, within the image's fixed number
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroU32>,
@@ -31,26 +32,15 @@ pub(crate) struct EnclaveArgs {
 
 impl EnclaveArgs {
     pub(crate) fn image(&self) -> Result<PathBuf> {
-        self.image.clone().map_or_else(images::service, Ok)
+        self.image.clone().map_or_else(installation::service_image, Ok)
     }
 
-    /// The limits as `serve` takes them.
-    pub(crate) fn for_serve(&self) -> Vec<String> {
-        self.limits("ms")
-    }
-
-    /// The limits as the enclave takes them, in bare numbers.
-    pub(crate) fn for_enclave(&self) -> Vec<String> {
-        self.limits("")
-    }
-
-    fn limits(&self, time_unit: &str) -> Vec<String> {
-        let limits = [
-            ("--threads", self.threads.map(|threads| threads.to_string())),
-            ("--memory", self.memory.map(|bytes| bytes.to_string())),
-            ("--cache", self.cache.map(|size| size.as_u64().to_string())),
-            ("--time-limit", self.time_limit.map(|time| format!("{}{time_unit}", time.as_millis()))),
-        ];
-        limits.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten().collect()
+    pub(crate) fn limits(&self) -> Limits {
+        Limits {
+            threads: self.threads,
+            memory: self.memory,
+            cache: self.cache.map(|size| size.as_u64()),
+            time_limit: self.time_limit,
+        }
     }
 }

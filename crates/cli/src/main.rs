@@ -3,16 +3,11 @@
 //! Results go to stdout, and progress and notices to stderr.
 #![forbid(unsafe_code)]
 
-mod child;
 mod commands;
-mod config;
 mod enclave;
-mod folder;
-mod images;
-mod launch;
+mod installation;
 mod owning;
 mod query;
-mod secret;
 mod size;
 mod sizing;
 mod status;
@@ -22,7 +17,9 @@ mod workers;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::parser::ValueSource;
+use clap::{CommandFactory, FromArgMatches, Parser};
+use enclave_query_folder::child;
 use tracing::Level;
 
 use crate::commands::Command;
@@ -54,7 +51,12 @@ struct Cli {
 }
 
 fn main() -> ExitCode {
-    let Cli { directory, child, quiet, command } = Cli::parse();
+    let matches = Cli::command().get_matches();
+    let Cli { mut directory, child, quiet, command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    // The variable names an owner's folder, and `sdk` works in a crate.
+    if matches!(command, Command::Sdk(_)) && matches.value_source("directory") == Some(ValueSource::EnvVariable) {
+        directory = ".".into();
+    }
     if child {
         child::end_with_parent();
     }

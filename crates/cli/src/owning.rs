@@ -10,7 +10,7 @@ use enclave_query_owner::{Owner, Version};
 use enclave_query_publish::{Progress, Publisher, type_name};
 use indicatif::{HumanBytes, HumanCount, ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::folder::Folder;
+use enclave_query_folder::Folder;
 use crate::stdout::Stdout;
 
 /// Progress on stderr, where that is a terminal, and notices in any case. It is wiped when dropped.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use enclave_query_sdk::image::sign::{self, Measured, Signature};
 use enclave_query_sdk::image::{self, Sizes};
 
-use crate::{images, size};
+use crate::{installation, size};
 
 /// Each size changes the measurement.
 #[derive(Debug, Default, PartialEq, clap::Args)]
@@ -35,7 +35,7 @@ pub(crate) enum Source {
 impl Sizing {
     /// With no `file`, it is the shipped service.
     pub(crate) fn source(&self, file: Option<&Path>) -> Result<Source> {
-        let file = file.map_or_else(images::service, |file| Ok(file.to_owned()))?;
+        let file = file.map_or_else(installation::service_image, |file| Ok(file.to_owned()))?;
         let mut magic = Vec::new();
         let read = File::open(&file).and_then(|file| file.take(4).read_to_end(&mut magic));
         read.with_context(|| format!("cannot read {}", file.display()))?;
@@ -57,7 +57,7 @@ impl Sizing {
             stack: self.stack.unwrap_or(default.stack),
             threads: self.threads.unwrap_or(default.threads),
         };
-        image::convert(&images::folder()?.join("ftxsgx-elf2sgxs"), program, image, &sizes, debug)
+        image::convert(&installation::converter()?, program, image, &sizes, debug)
     }
 }
 

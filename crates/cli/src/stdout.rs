@@ -26,6 +26,12 @@ fn end_if_closed<T>(result: Result<T>) -> Result<T> {
     }
 }
 
+/// Tells whoever started this process which port it got.
+pub(crate) fn announce(address: std::net::SocketAddr) -> Result<()> {
+    writeln!(Stdout, "{}{address}", enclave_query_folder::child::LISTENING)?;
+    Stdout.flush()
+}
+
 /// Prints a line on stderr. With `2>&1`, its reader too may have left.
 pub(crate) fn notice(line: impl Display) {
     let _ = writeln!(std::io::stderr(), "{line}");

@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use enclave_query_protocol::worker::MAX_WORKERS;
 use enclave_query_runner::Workers;
 
-use crate::config::Address;
+use enclave_query_folder::config::Address;
 use crate::status::Usage;
 
 #[derive(Debug, clap::Args)]

@@ -5,8 +5,8 @@ use enclave_query_broker::Broker;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::child;
-use crate::folder::Folder;
+use crate::stdout;
+use enclave_query_folder::Folder;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -33,7 +33,7 @@ impl Args {
         if broker.is_simulated() {
             tracing::warn!("this broker accepts simulated enclaves, so it protects nothing");
         }
-        child::announce(listener.local_addr()?)?;
+        stdout::announce(listener.local_addr()?)?;
         tokio::select! {
             () = broker.serve(listener) => {}
             _ = terminate.recv() => {}

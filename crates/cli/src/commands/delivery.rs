@@ -29,7 +29,7 @@ enum Action {
     #[command(after_help = EXAMPLES, group = clap::ArgGroup::new("senders").required(true).multiple(true))]
     Allow {
         #[command(flatten)]
-        place: Place,
+        destination: Destination,
         /// Approved queries, with commas between them
         #[arg(long, value_name = "NAMES", value_delimiter = ',', group = "senders")]
         queries: Vec<Name>,
@@ -40,13 +40,13 @@ enum Action {
     /// Allow none. What has been delivered stays
     Revoke {
         #[command(flatten)]
-        place: Place,
+        destination: Destination,
     },
 }
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]
-struct Place {
+struct Destination {
     /// The owner who gets results of this owner's tables
     #[arg(long, value_name = "OWNER")]
     to: Option<Name>,
@@ -58,14 +58,14 @@ struct Place {
 impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
         let (owner, mut editor) = policy::edit(directory)?;
-        let (place, senders) = match self.action {
-            Action::Allow { place, queries, programs } => (
-                place,
+        let (destination, senders) = match self.action {
+            Action::Allow { destination, queries, programs } => (
+                destination,
                 Some(Senders { queries: queries.into_iter().collect(), programs: programs.into_iter().collect() }),
             ),
-            Action::Revoke { place } => (place, None),
+            Action::Revoke { destination } => (destination, None),
         };
-        let (end, name, words) = match (place.to, place.into) {
+        let (end, name, words) = match (destination.to, destination.into) {
             (Some(name), _) => (End::Recipient, name, "to owner"),
             (_, name) => (End::Table, name.expect("clap requires one of the two"), "into table"),
         };

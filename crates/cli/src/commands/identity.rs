@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use enclave_query_client::Identity;
 
-use crate::folder::ANALYST_IDENTITY;
-use crate::secret;
+use enclave_query_folder::ANALYST_IDENTITY;
+use enclave_query_folder::secret;
 use crate::stdout::Stdout;
 
 const EXAMPLES: &str = "\

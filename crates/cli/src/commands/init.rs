@@ -9,9 +9,10 @@ use enclave_query_client::Identity;
 use enclave_query_owner::{self as owner, Owner};
 use enclave_query_protocol::Name;
 
-use crate::config::{self, Config};
-use crate::folder::{ANALYST_IDENTITY, CONFIG, OWNER_IDENTITY, POLICY};
-use crate::{images, secret};
+use enclave_query_folder::config::{self, Config};
+use enclave_query_folder::{ANALYST_IDENTITY, CONFIG, OWNER_IDENTITY, POLICY};
+use crate::installation;
+use enclave_query_folder::{images, secret};
 
 const LOCAL_ANALYST: &str = "local";
 
@@ -98,7 +99,7 @@ fn create_owner(root: &Path, config: &owner::Config, simulate: bool) -> Result<(
 
 /// An owner can publish without the service, so its absence only leaves the policy stricter.
 fn shipped_service() -> Result<Option<Approved>> {
-    match images::service() {
+    match installation::service_image() {
         Ok(image) => Ok(Some(images::signed_as(&image)?.0.into())),
         Err(missing) => {
             eprintln!("warning: the policy approves no service, because {missing}");

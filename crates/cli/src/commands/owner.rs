@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use toml_edit::{DocumentMut, Item, Table, value};
 
-use crate::config::{self, Address, RemoteOwner};
-use crate::folder::{CONFIG, Folder};
+use enclave_query_folder::config::{self, Address, RemoteOwner};
+use enclave_query_folder::{CONFIG, Folder};
 use crate::stdout::Stdout;
 
 const EXAMPLES: &str = "\

@@ -3,8 +3,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::config::Address;
-use crate::folder::Folder;
+use enclave_query_folder::config::Address;
+use enclave_query_folder::Folder;
 use crate::stdout::Stdout;
 
 const EXAMPLES: &str = "\

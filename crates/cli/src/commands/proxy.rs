@@ -4,9 +4,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow};
 use enclave_query_client::Proxy;
 
-use crate::folder::PROXY_TOKEN;
-use crate::query::service::{Service, ServiceArgs};
-use crate::{child, secret};
+use enclave_query_folder::PROXY_TOKEN;
+use crate::query::service::ServiceArgs;
+use enclave_query_folder::Service;
+use crate::stdout;
+use enclave_query_folder::secret;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,7 +38,7 @@ impl Args {
             let token = token(&token_file)?;
             let proxy = Proxy::bind(self.listen, &token, service.profile.clone(), service.identity.clone()).await?;
             eprintln!("The service is attested. The token for tools is in {}", token_file.display());
-            child::announce(proxy.address())?;
+            stdout::announce(proxy.address())?;
             Ok(proxy.run().await?)
         };
         self.service.with(directory, work).await

@@ -9,7 +9,7 @@ use enclave_query_protocol::Name;
 use enclave_query_protocol::approved::Type;
 
 use super::policy;
-use crate::folder::Folder;
+use enclave_query_folder::Folder;
 use crate::query::script;
 use crate::status::Usage;
 use crate::stdout::{Stdout, printable};

@@ -5,12 +5,13 @@ use clap::builder::FalseyValueParser;
 use enclave_query_broker::{PolicyEditor, Program, Tables};
 use enclave_query_sdk::image::{self, BuildOptions};
 
-use crate::child::Child;
-use crate::config::Address;
-use crate::folder::Folder;
+use enclave_query_folder::child::Child;
+use enclave_query_folder::config::Address;
+use enclave_query_folder::Folder;
 use crate::status::Usage;
 use crate::workers::WorkerArgs;
-use crate::{images, launch, size};
+use crate::{installation, size};
+use enclave_query_folder::{images, launch};
 
 const EXAMPLES: &str = "\
 In a folder made by `init --simulate`, it uses the simulator, approves the program for all the owner's tables, and \
@@ -60,7 +61,7 @@ impl Args {
                 approve(&folder, &image)?;
             }
             if self.broker.is_none() {
-                started = Some(Child::start(&folder, "broker", &[])?);
+                started = Some(Child::start(&installation::command()?, &folder, "broker", &[])?);
             }
         }
         let broker = self.broker.or(started.as_ref().map(|broker| broker.address.clone()));

@@ -69,7 +69,7 @@ fn init(directory: &Path) -> Result<()> {
         for name in enclave_query_sdk::patched_crates() {
             patches.entry(name).or_insert(value(InlineTable::from_iter([("path", format!(".sdk/{name}"))])));
         }
-        Some(())
+        add_opt_levels(manifest)
     })?;
     edit(&root.join(".cargo/config.toml"), |config| {
         let includes = config.entry("include").or_insert(value(Array::new())).as_array_mut()?;
@@ -83,12 +83,25 @@ fn init(directory: &Path) -> Result<()> {
         Some(())
     })?;
     let mut ignored = read(&root.join(".gitignore"))?.lines().map(str::to_owned).collect::<Vec<_>>();
-    for line in ["/.sdk", "/.cargo/sdk.toml"].map(str::to_owned) {
+    for line in ["/.sdk", "/.cargo/sdk.toml", "/.cargo/sdk-rustc"].map(str::to_owned) {
         ignored.extend((!ignored.contains(&line)).then_some(line));
     }
     fs::write(root.join(".gitignore"), ignored.join("\n") + "\n")?;
     eprintln!("{} is ready for: cargo run --release --target {TARGET}", root.display());
     Ok(())
+}
+
+/// Builds other projects' crates as our own images do, which takes about half the default's time.
+fn add_opt_levels(manifest: &mut Table) -> Option<()> {
+    let ours: DocumentMut = include_str!("../../../../Cargo.toml").parse().ok()?;
+    let packages = table(table(table(manifest, "profile")?, "release")?, "package")?;
+    for (name, settings) in ours["profile"]["release"]["package"].as_table()? {
+        if !name.starts_with("enclave-query") {
+            let settings = settings.clone().into_value().ok()?;
+            packages.entry(name).or_insert(value(settings));
+        }
+    }
+    Some(())
 }
 
 fn edit(path: &Path, change: impl FnOnce(&mut Table) -> Option<()>) -> Result<()> {

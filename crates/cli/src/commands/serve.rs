@@ -5,11 +5,12 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use enclave_query_runner::{Supervisor, Workers};
 
-use crate::config::Address;
+use enclave_query_folder::config::Address;
 use crate::enclave::EnclaveArgs;
-use crate::folder::Folder;
+use enclave_query_folder::Folder;
 use crate::workers::WorkerArgs;
-use crate::{child, launch};
+use crate::stdout;
+use enclave_query_folder::launch;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -50,7 +51,7 @@ impl Args {
         launch.workers = if self.worker { Workers::Peers } else { self.workers.listed()? };
         if self.supervised {
             launch.arguments = self.worker.then(|| "--worker".to_owned()).into_iter().collect();
-            launch.arguments.extend(self.enclave.for_enclave());
+            launch.arguments.extend(self.enclave.limits().for_enclave());
             return launch.run_supervised();
         }
 
@@ -60,7 +61,7 @@ impl Args {
             tracing::info!("health and metrics are at http://{}", monitor.local_addr()?);
         }
         // Analysts who connect while the enclave loads wait in the listener's queue.
-        child::announce(supervisor.listener.local_addr()?)?;
+        stdout::announce(supervisor.listener.local_addr()?)?;
         let program = std::env::current_exe()?;
         supervisor.run(|| {
             let mut runner = Command::new(&program);

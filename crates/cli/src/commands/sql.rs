@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use enclave_query_protocol::Name;
 
-use crate::folder;
-use crate::query::service::{Service, ServiceArgs};
+use enclave_query_folder::SHELL_HISTORY;
+use crate::query::service::{ServiceArgs, connect};
+use enclave_query_folder::Service;
 use crate::query::{Format, Output, Runner, script, shell};
 use crate::status::Usage;
 
@@ -60,13 +61,13 @@ impl Args {
         let parameters = self.parameters()?;
         let output = Output::new(self.output.as_deref(), self.format, self.escape_formulas)?;
         let work = async |service: &Service| {
-            let mut runner = Runner::new(service.connect().await?, output);
+            let mut runner = Runner::new(connect(service).await?, output);
             runner.parameters = parameters;
             runner.statistics = self.stats;
             match (script, &self.query) {
                 (Some((text, file)), _) => runner.script(&text, file.as_deref()).await?,
                 (None, Some(query)) => runner.approved(query.as_str(), self.deliver.as_deref()).await?,
-                (None, None) => shell::run(&mut runner, &directory.join(folder::SHELL_HISTORY)).await?,
+                (None, None) => shell::run(&mut runner, &directory.join(SHELL_HISTORY)).await?,
             }
             runner.finish()
         };

@@ -2,7 +2,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use crate::query::service::{Service, ServiceArgs};
+use crate::query::service::{ServiceArgs, connect};
+use enclave_query_folder::Service;
 use crate::query::{Format, Output, Runner};
 
 const EXAMPLES: &str = "\
@@ -28,7 +29,7 @@ impl Args {
     pub(crate) async fn run(self, directory: &Path) -> Result<()> {
         let output = Output::new(None, Some(self.format), false)?;
         let work = async |service: &Service| {
-            let mut runner = Runner::new(service.connect().await?, output);
+            let mut runner = Runner::new(connect(service).await?, output);
             runner.tables(self.table.as_deref()).await?;
             runner.finish()
         };

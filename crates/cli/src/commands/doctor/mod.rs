@@ -11,7 +11,7 @@ use enclave_query_runner::Aesm;
 use enclave_query_sdk::image::sign::{self, Measured, Signature};
 
 use self::machine::Machine;
-use crate::images;
+use crate::installation;
 use crate::stdout::Stdout;
 
 const EXAMPLES: &str = "\
@@ -67,7 +67,7 @@ impl Args {
     }
 
     fn image(&self) -> Result<(Measured, Signature)> {
-        let path = self.image.clone().map_or_else(images::service, Ok)?;
+        let path = self.image.clone().map_or_else(installation::service_image, Ok)?;
         let measured = sign::measure(&path)?;
         Ok((
             measured,

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use enclave_query_attest::{Approved, Measurement, Selector};
 use enclave_query_broker::{Program, Tables};
 
-use crate::folder::Folder;
+use enclave_query_folder::Folder;
 use crate::size;
 use crate::sizing::{self, Sizing};
 use crate::status::Usage;

@@ -8,7 +8,7 @@ use enclave_query_owner::Owner;
 
 use super::warn_of_unpublished;
 use crate::commands::query;
-use crate::folder::Folder;
+use enclave_query_folder::Folder;
 use crate::stdout::Stdout;
 
 pub(super) fn run(directory: &Path) -> Result<()> {

@@ -10,7 +10,7 @@ use enclave_query_broker::{Columns, PolicyEditor, Tables};
 use enclave_query_owner::Owner;
 use enclave_query_sdk::image::sign;
 
-use crate::folder::Folder;
+use enclave_query_folder::Folder;
 use crate::stdout::Stdout;
 
 const EXAMPLES: &str = "\

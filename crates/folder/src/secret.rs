@@ -8,14 +8,14 @@ use enclave_query_attest::{Identity, PublicKey};
 use tempfile::NamedTempFile;
 
 /// Makes a new identity, and keeps its private key at `path`.
-pub(crate) fn create_identity(path: &Path) -> Result<PublicKey> {
+pub fn create_identity(path: &Path) -> Result<PublicKey> {
     let identity = Identity::generate()?;
     create(path, identity.to_pem().as_bytes())?;
     Ok(identity.public_key())
 }
 
 /// Writes a file with mode 0600, whole or not at all. It never replaces one.
-pub(crate) fn create(path: &Path, secret: &[u8]) -> Result<()> {
+pub fn create(path: &Path, secret: &[u8]) -> Result<()> {
     let write = || {
         let absolute = std::path::absolute(path)?;
         let mut draft = NamedTempFile::new_in(absolute.parent().unwrap_or(&absolute))?;

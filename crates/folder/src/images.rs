@@ -1,4 +1,4 @@
-//! Finds what an installation ships beside the command.
+//! Finds what an installation ships beside `command`, which is its `enclave-query` program.
 
 use std::path::{Path, PathBuf};
 
@@ -9,18 +9,17 @@ use sgx_isa::{AttributesFlags, Sigstruct};
 const VARIABLE: &str = "ENCLAVE_QUERY_IMAGES";
 
 /// The folder of the service enclave's image, signature and ELF file, and of the tool that converts images.
-pub(crate) fn folder() -> Result<PathBuf> {
+pub fn folder(command: &Path) -> Result<PathBuf> {
     if let Some(folder) = std::env::var_os(VARIABLE) {
         return Ok(folder.into());
     }
-    let command = std::env::current_exe().context("cannot find this program's own file")?;
     let installation = command.ancestors().nth(2).context("this program is not in an installation's bin folder")?;
     Ok(installation.join("lib/enclave-query"))
 }
 
 /// The shipped service enclave. Its signature lies beside it.
-pub(crate) fn service() -> Result<PathBuf> {
-    let image = folder()?.join("service.sgxs");
+pub fn service(command: &Path) -> Result<PathBuf> {
+    let image = folder(command)?.join("service.sgxs");
     ensure!(
         image.is_file(),
         "the service enclave is not at {}: keep an installation's bin and lib folders together, or set {VARIABLE}",
@@ -31,7 +30,7 @@ pub(crate) fn service() -> Result<PathBuf> {
 
 /// An image's measurement, and whether it runs in debug mode, as the signature beside it says. No image loads under a
 /// signature that is not its own, so this spares hashing it.
-pub(crate) fn signed_as(image: &Path) -> Result<(Measurement, bool)> {
+pub fn signed_as(image: &Path) -> Result<(Measurement, bool)> {
     let path = image.with_extension("sig");
     let bytes = std::fs::read(&path).with_context(|| format!("cannot read the signature {}", path.display()))?;
     let signature = Sigstruct::try_copy_from(&bytes)

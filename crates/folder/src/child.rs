@@ -4,29 +4,31 @@
 //! ends when it reads that. Its own process group keeps a terminal's Ctrl-C from it.
 
 use std::ffi::OsString;
-use std::io::{self, BufRead, BufReader, Write};
-use std::net::SocketAddr;
+use std::io::{self, BufRead, BufReader};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{self, Command, Stdio};
 
 use anyhow::{Context, Result};
 
 use crate::config::Address;
 use crate::folder::Folder;
-use crate::stdout::Stdout;
 
-const LISTENING: &str = "listening on ";
+/// What a child prints before its address, as its first line.
+pub const LISTENING: &str = "listening on ";
 
+/// A running broker or service. It is killed when it is dropped.
 #[derive(Debug)]
-pub(crate) struct Child {
+pub struct Child {
     process: process::Child,
-    pub(crate) address: Address,
+    /// Where it listens.
+    pub address: Address,
 }
 
 impl Child {
-    /// Starts `command` on a free loopback port, and returns once it listens there.
-    pub(crate) fn start(folder: &Folder, command: &str, arguments: &[OsString]) -> Result<Self> {
-        let mut process = Command::new(std::env::current_exe()?)
+    /// Has `program`, which is `enclave-query`, run `command` on a free loopback port. It returns once that listens.
+    pub fn start(program: &Path, folder: &Folder, command: &str, arguments: &[OsString]) -> Result<Self> {
+        let mut process = Command::new(program)
             .arg("-C")
             .arg(folder.root())
             .args(["--child", "--quiet", command, "--listen", "127.0.0.1:0"])
@@ -43,7 +45,7 @@ impl Child {
     }
 
     /// Ends the child, and waits for it, so that whatever it says comes before the parent's own error.
-    pub(crate) fn await_end(&mut self) {
+    pub fn await_end(&mut self) {
         // Waiting closes its stdin.
         let _ = self.process.wait();
     }
@@ -56,14 +58,8 @@ impl Drop for Child {
     }
 }
 
-/// Tells whoever started this process which port it got.
-pub(crate) fn announce(address: SocketAddr) -> Result<()> {
-    writeln!(Stdout, "{LISTENING}{address}")?;
-    Ok(Stdout.flush()?)
-}
-
 /// The child's half.
-pub(crate) fn end_with_parent() {
+pub fn end_with_parent() {
     std::thread::spawn(|| {
         let _ = io::copy(&mut io::stdin(), &mut io::sink());
         process::exit(0)

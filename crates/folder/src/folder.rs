@@ -7,28 +7,33 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, ensure};
 use enclave_query_attest::{Deployment, Rules};
 use enclave_query_broker::Policy;
-pub(crate) use enclave_query_broker::{IDENTITY_FILE as OWNER_IDENTITY, POLICY_FILE as POLICY};
+pub use enclave_query_broker::{IDENTITY_FILE as OWNER_IDENTITY, POLICY_FILE as POLICY};
 use enclave_query_client::{Identity, Profile};
-pub(crate) use enclave_query_owner::CONFIG_FILE as CONFIG;
+pub use enclave_query_owner::CONFIG_FILE as CONFIG;
 use enclave_query_owner::Owner;
 use enclave_query_protocol::Name;
 
 use crate::config::{self, Config, RemoteOwner};
 
 /// The secret identity of the analyst who works in the folder.
-pub(crate) const ANALYST_IDENTITY: &str = "analyst.key";
-pub(crate) const PROXY_TOKEN: &str = "proxy.token";
-pub(crate) const SHELL_HISTORY: &str = ".sql_history";
+pub const ANALYST_IDENTITY: &str = "analyst.key";
+/// What tools must send to the proxy.
+pub const PROXY_TOKEN: &str = "proxy.token";
+/// The shell's history.
+pub const SHELL_HISTORY: &str = ".sql_history";
 
+/// An owner's or a host's folder.
 #[derive(Debug)]
-pub(crate) struct Folder {
+pub struct Folder {
     /// Absolute.
     root: PathBuf,
-    pub(crate) config: Config,
+    /// Its `enclave-query.toml`.
+    pub config: Config,
 }
 
 impl Folder {
-    pub(crate) fn open(directory: &Path) -> Result<Self> {
+    /// Reads the folder's configuration.
+    pub fn open(directory: &Path) -> Result<Self> {
         let root = std::path::absolute(directory)?;
         let path = root.join(CONFIG);
         ensure!(
@@ -39,30 +44,32 @@ impl Folder {
         Ok(Self { config: config::read(&path)?, root })
     }
 
-    pub(crate) fn root(&self) -> &Path {
+    /// Its absolute path.
+    pub fn root(&self) -> &Path {
         &self.root
     }
 
-    pub(crate) fn path(&self, file: impl AsRef<Path>) -> PathBuf {
+    /// The absolute path of a file in it.
+    pub fn path(&self, file: impl AsRef<Path>) -> PathBuf {
         self.root.join(file)
     }
 
     /// Waits for leave to edit the configuration, which lasts until the file is dropped.
-    pub(crate) fn lock(&self) -> Result<File> {
+    pub fn lock(&self) -> Result<File> {
         let path = self.path(".config.lock");
         let file = File::create(&path).and_then(|file| file.lock().map(|()| file));
         file.with_context(|| format!("cannot lock {}", path.display()))
     }
 
     /// The `[owner]` table, for the commands that only an owner can run.
-    pub(crate) fn owner(&self) -> Result<&enclave_query_owner::Config> {
+    pub fn owner(&self) -> Result<&enclave_query_owner::Config> {
         self.config.owner.as_ref().with_context(|| {
             format!("{} has no [owner] table, and this command is an owner's", self.path(CONFIG).display())
         })
     }
 
     /// The folder's own owner, as a host would know it.
-    pub(crate) fn own_owner(&self) -> Result<(Name, RemoteOwner)> {
+    pub fn own_owner(&self) -> Result<(Name, RemoteOwner)> {
         let owner = Owner::with_config(&self.root, self.owner()?.clone())?;
         let config = self.path(CONFIG);
         let (config, simulated) = (config.display(), owner.keyring().is_simulated());
@@ -76,7 +83,7 @@ impl Folder {
     }
 
     /// Everyone that an enclave started here works for. Each storage is an absolute path or a URL.
-    pub(crate) fn owners(&self) -> Result<BTreeMap<Name, RemoteOwner>> {
+    pub fn owners(&self) -> Result<BTreeMap<Name, RemoteOwner>> {
         let config = self.path(CONFIG);
         let mut owners = self.config.owners.clone();
         for owner in owners.values_mut().filter(|owner| !owner.storage.contains("://")) {
@@ -93,7 +100,7 @@ impl Folder {
     }
 
     /// What this owner asks of a service at `address`. `adjust` may change the rules for another machine.
-    pub(crate) fn profile(&self, address: &str, adjust: impl FnOnce(&mut Rules)) -> Result<Profile> {
+    pub fn profile(&self, address: &str, adjust: impl FnOnce(&mut Rules)) -> Result<Profile> {
         let owners = self.owners()?.into_iter().map(|(name, owner)| (name, owner.key)).collect();
         let Policy { mut attestation, service, .. } = Policy::read(&self.root)?;
         ensure!(

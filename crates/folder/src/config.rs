@@ -12,39 +12,43 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 /// The version of the files that this module reads.
-pub(crate) const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 
+/// A folder's configuration.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Config {
-    pub(crate) version: u32,
+pub struct Config {
+    /// The file's format.
+    pub version: u32,
     /// Whether enclaves run in the simulator.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) simulate: bool,
+    pub simulate: bool,
     /// The owner whose keys, catalog and policy are in this folder. A host's folder has none.
-    pub(crate) owner: Option<enclave_query_owner::Config>,
+    pub owner: Option<enclave_query_owner::Config>,
     /// The other owners that enclaves started from this folder work for.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub(crate) owners: BTreeMap<Name, RemoteOwner>,
+    pub owners: BTreeMap<Name, RemoteOwner>,
 }
 
 /// All that a host needs to know of an owner.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct RemoteOwner {
-    pub(crate) key: PublicKey,
-    pub(crate) broker: Address,
+pub struct RemoteOwner {
+    /// What its broker must prove to hold.
+    pub key: PublicKey,
+    /// Where its broker listens.
+    pub broker: Address,
     /// A folder or a URL.
-    pub(crate) storage: String,
+    pub storage: String,
 }
 
 /// `HOST:PORT`. The host is looked up when it is used.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Address(String);
+pub struct Address(String);
 
 /// Reads a versioned TOML file.
-pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let text = std::fs::read_to_string(path).map_err(anyhow::Error::from);
     text.and_then(|text| parse(&text)).with_context(|| format!("cannot read {}", path.display()))
 }
@@ -65,7 +69,7 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
 
 impl Address {
     /// Refuses an address that can only be listened on.
-    pub(crate) fn reachable(self) -> Result<Self> {
+    pub fn reachable(self) -> Result<Self> {
         let any_host = self.parse::<std::net::SocketAddr>().is_ok_and(|address| address.ip().is_unspecified());
         ensure!(!any_host && !self.ends_with(":0"), "another machine cannot connect to {self}");
         Ok(self)

@@ -10,7 +10,7 @@ use crate::config::Address;
 use crate::folder::{CONFIG, Folder};
 
 /// `broker` is where the folder's own owner is to be reached, if not where its configuration says.
-pub(crate) fn prepare(folder: &Folder, image: PathBuf, broker: Option<Address>) -> Result<Launch> {
+pub fn prepare(folder: &Folder, image: PathBuf, broker: Option<Address>) -> Result<Launch> {
     let mut owners = folder.owners()?;
     ensure!(
         !owners.is_empty(),
