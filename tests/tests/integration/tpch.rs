@@ -1,4 +1,4 @@
-//! TPC-H gives the same answers from every store.
+//! TPC-H gives DuckDB's answers, and the same ones from every store.
 
 use enclave_query_tests::folder::{Folder, Outcome, program};
 use enclave_query_tests::servers::{Access, Faults, Proxy, Store};
@@ -13,6 +13,20 @@ fn answers(access: Option<&Access>) -> Vec<Vec<Vec<String>>> {
     }
     Outcome::of(&mut demo).success();
     serde_json::from_str(&folder.read("demo/answers.json")).unwrap()
+}
+
+#[test]
+fn all_22_answers_are_duckdbs_cold_and_warm() {
+    let folder = Folder::empty();
+    let mut bench = folder.other_command(program().with_file_name("enclave-query-bench-driver"));
+    bench.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
+    bench.args(["bench", "peers", "--scale", "0.05", "--runs", "1", "--output"]).arg(folder.path("times.json"));
+    for peer in ["DataFusion", "DuckDB, encrypted", "Polars", "Polars, in memory"] {
+        bench.args(["--without", peer]);
+    }
+    // The driver fails at the first answer on which two engines differ.
+    let table = Outcome::of(&mut bench).success();
+    assert!(["enclave, cold", "enclave, warm", "DuckDB", "Q22"].iter().all(|text| table.contains(text)), "{table}");
 }
 
 #[test]
