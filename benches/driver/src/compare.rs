@@ -23,6 +23,10 @@ pub(crate) struct Args {
     #[arg(long, value_name = "ENGINE", value_parser = PEERS)]
     #[serde(skip)]
     without: Vec<String>,
+    /// Also time the TPC-H image of another build, such as a release's
+    #[arg(long, value_name = "FILE.sgxs")]
+    #[serde(skip)]
+    beside: Option<std::path::PathBuf>,
     /// How the other engines' files are encoded
     #[arg(long, value_enum, default_value_t = Layout::Published)]
     layout: Layout,
@@ -51,12 +55,18 @@ impl Args {
         let ours = modes.iter().map(|&(name, mode)| {
             Entrant::start(name, set_up.platform(), site.enclave(set_up.threads), Some(mode), &site.data)
         });
+        let other_build = self.beside.iter().flat_map(|image| {
+            [("other build, cold", Mode::Cold), ("other build, warm", Mode::Warm)].map(|(name, mode)| {
+                let command = site.other_build(image, set_up.threads)?;
+                Entrant::start(name, set_up.platform(), command, Some(mode), &site.data)
+            })
+        });
         let peers = peers.iter().filter(|name| !self.without.iter().any(|left_out| left_out == *name)).map(|name| {
             let mut python = Command::new("python3");
             python.args(["benches/peers.py", name, &set_up.threads.to_string(), &set_up.codec]).arg(&plain);
             Entrant::start(name, Platform::Native, python, None, &site.data)
         });
-        let series = race(ours.chain(peers).collect::<Result<_>>()?, Work::Queries, set_up.runs)?;
+        let series = race(ours.chain(other_build).chain(peers).collect::<Result<_>>()?, Work::Queries, set_up.runs)?;
         print(&series);
         let trial = Trial { name: "peers".to_owned(), series };
         results::save(&set_up.output(site.plain.join("peers.json")), &self, &[trial])
@@ -78,8 +88,8 @@ fn print(engines: &[Series]) {
         row(&format!("Q{query}"), &|engine| format!("{:.1}", engine.queries[&query].median()), &exits);
     }
     row("geo. mean", &|engine| format!("{:.1}", mean(engine)), "");
-    for ours in engines.iter().filter(|engine| engine.platform != Platform::Native) {
+    for ours in engines.iter().filter(|engine| engine.name.starts_with("enclave")) {
         let label = ours.name.replace("enclave, ", "") + " / it";
-        row(&label, &|engine| format!("{:.2}x", mean(ours) / mean(engine)), "");
+        row(&label, &|engine| format!("{:.3}x", mean(ours) / mean(engine)), "");
     }
 }

@@ -64,7 +64,10 @@ pub(crate) fn race(mut entrants: Vec<Entrant>, work: Work, runs: u16) -> Result<
         eprintln!("Run {} of {}", run + 1, u32::from(runs) + 1);
         for &query in &jobs {
             let mut first: Option<(f64, String, Rows)> = None;
-            for entrant in &mut entrants {
+            // Each takes its turn at going first, when the processor's caches hold another query.
+            let count = entrants.len();
+            for turn in 0..count {
+                let entrant = &mut entrants[(turn + usize::from(run)) % count];
                 let (name, job) =
                     (entrant.series.name.clone(), query.map_or("loading".to_owned(), |n| format!("Q{n}")));
                 let mut report = entrant.run(query).with_context(|| format!("{name} failed on {job}"))?;

@@ -101,6 +101,12 @@ impl Site {
         driven(host.enclave(&self.image, &self.broker), threads)
     }
 
+    /// The same program, as another commit built it.
+    pub(crate) fn other_build(&self, image: &Path, threads: u16) -> Result<Command> {
+        self.owner.command(["policy", "approve", "--name", "other", "--tables", "*"]).arg(image).run()?;
+        Ok(driven(self.owner.enclave(image, &self.broker), threads))
+    }
+
     /// The same program, built for Linux.
     pub(crate) fn native(&self, program: &Path, threads: u16) -> Command {
         let mut command = Command::new(program);
