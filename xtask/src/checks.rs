@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use enclave_query_sdk::{Run, TARGET};
@@ -22,14 +23,17 @@ pub(crate) fn test(on_hardware: bool, filters: &[&str]) -> Result<()> {
 
 pub(crate) fn lint() -> Result<()> {
     let project = Project::set_up()?;
-    let path = tools::path(&project, &[Tool::Python, Tool::CargoDeny])?;
+    let path = tools::path(&project, &[Tool::Python, Tool::Linters])?;
     let run = |line: &[&str]| project.command(line[0]).args(&line[1..]).env("PATH", &path).run();
     run(&["cargo", "fmt", "--all", "--check"])?;
     run(&["cargo", "fmt", "--check", "--manifest-path", "xtask/Cargo.toml"])?;
     run(&["cargo", "fmt", "--check", "--manifest-path", "fuzz/Cargo.toml"])?;
+    crate::layers::check(&project.root)?;
+    project.cargo(&["test", "--quiet", "--manifest-path", "xtask/Cargo.toml"]).run()?;
     run(&["ruff", "check", "."])?;
     run(&["ruff", "format", "--check", "."])?;
     run(&["mypy", "benches"])?;
+    run(&["shellcheck", ".ci/run", "crates/sdk/src/rustc-wrapper.sh"])?;
     run(&["cargo-deny", "--locked", "check", "licenses", "bans", "sources"])?;
 
     let strict = ["--all-targets", "--", "-D", "warnings"];
@@ -76,32 +80,28 @@ pub(crate) fn embedding() -> Result<()> {
     Ok(())
 }
 
-/// Builds the last commit's service in another folder, with its own cache and target folder.
+/// Builds the last commit's `dist` in another folder, with its own cache and target folder.
 pub(crate) fn reproducible() -> Result<()> {
     let project = Project::set_up()?;
-    ensure!(project.command("git").args(["status", "--porcelain"]).read()?.is_empty(), "commit your changes first");
-    project.build_images(&[SERVICE])?;
-    let command = project.host_program("enclave-query");
-    let measure = |image: &Path| project.command(&command).arg("measure").arg(image).read();
-    let here = measure(&project.images().join("service.sgxs"))?;
+    let changes = project.command("git").args(["status", "--porcelain"]).read()?;
+    ensure!(changes.is_empty(), "commit your changes first");
+    crate::dist::write(&project)?;
+    let measure = |checkout: &Path| {
+        let mut command = project.command(project.root.join("dist/bin/enclave-query"));
+        command.arg("measure").arg(checkout.join("dist/lib/enclave-query/service.sgxs")).read()
+    };
+    let here = measure(&project.root)?;
 
     let folder = tempfile::tempdir()?;
-    let [checkout, cache, target, image] =
-        ["clone", "cache", "target", "service.sgxs"].map(|name| folder.path().join(name));
+    let [checkout, cache, target] = ["clone", "cache", "target"].map(|name| folder.path().join(name));
     project.command("git").args(["clone", "--quiet", "."]).arg(&checkout).run()?;
-    let elsewhere = |program: &Path| {
-        let mut command = enclave_query_sdk::command(program);
-        command.current_dir(&checkout).env("ENCLAVE_QUERY_CACHE", &cache).env("CARGO_TARGET_DIR", &target);
-        command
-    };
-    elsewhere(&command).args(["sdk", "init"]).run()?;
-    elsewhere(Path::new("cargo"))
-        .args(["build", "--locked", "--release", "--target", TARGET, "--package", "enclave-query-service"])
-        .run()?;
-    let program = target.join(TARGET).join("release/enclave-query-service");
-    project.command(&command).args(["sdk", "image"]).arg(program).arg("--output").arg(&image).run()?;
+    let mut elsewhere = enclave_query_sdk::command("cargo");
+    elsewhere.current_dir(&checkout).env("ENCLAVE_QUERY_CACHE", &cache).env("CARGO_TARGET_DIR", &target);
+    let start = Instant::now();
+    elsewhere.args(["xtask", "dist"]).run()?;
+    println!("From empty caches, `cargo xtask dist` took {} s.", start.elapsed().as_secs());
 
-    let there = measure(&image)?;
+    let there = measure(&checkout)?;
     println!("Here:\n{here}\nElsewhere:\n{there}");
     ensure!(here == there, "the two builds differ");
     Ok(())

@@ -13,12 +13,12 @@ const LIBRARY: [&str; 4] = ["service.sgxs", "service.sig", "service.elf", "ftxsg
 
 /// Writes `dist/` and its tarball, and returns the tarball.
 pub(crate) fn write(project: &Project) -> Result<PathBuf> {
-    project.build_images(&[SERVICE])?;
+    let command = build(project)?;
     let dist = project.root.join("dist");
     if dist.exists() {
         fs::remove_dir_all(&dist)?;
     }
-    let mut files = vec![(project.host_program("enclave-query"), "bin"), (project.root.join("LICENSE"), "")];
+    let mut files = vec![(command, "bin"), (project.root.join("LICENSE"), "")];
     files.push((project.root.join("README.md"), ""));
     files.extend(LIBRARY.map(|file| (project.images().join(file), "lib/enclave-query")));
     for page in fs::read_dir(project.root.join("docs"))? {
@@ -41,4 +41,19 @@ pub(crate) fn write(project: &Project) -> Result<PathBuf> {
         );
     }
     Ok(project.root.join(tarball))
+}
+
+/// Builds the service's image and the optimized command, and returns the command.
+fn build(project: &Project) -> Result<PathBuf> {
+    // Near its end the enclave's build can use only one core, so the command's build takes what it leaves.
+    let mut host = project.command("nice");
+    host.args(["cargo", "build", "--locked", "--quiet", "--profile", "dist", "--package", "enclave-query-cli"]);
+    std::thread::scope(|scope| {
+        let host = scope.spawn(|| host.run());
+        project.build_programs(&[SERVICE])?;
+        host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })?;
+    let command = project.target.join("dist/enclave-query");
+    project.convert(&[SERVICE], &command)?;
+    Ok(command)
 }

@@ -4,6 +4,7 @@
 mod checks;
 mod dist;
 mod fuzz;
+mod layers;
 mod project;
 mod tools;
 
@@ -22,7 +23,7 @@ Usage: cargo xtask COMMAND
   demo --two-owners           join two owners' tables with an approved query
   demo --workers N            run TPC-H on several worker enclaves
   test [--hardware] [NAME]    run the tests, or those whose names hold NAME
-  lint                        check formatting, clippy for both targets, Python, and licences
+  lint                        check formatting, layers, clippy for both targets, Python, and licences
   fuzz [--seconds N] [NAME]   fuzz our parsers for ten minutes, or the one that is named
   bench [peers] [--help]      time TPC-H in the enclave against other engines
   bench paper                 time TPC-H and loading in the enclave against native code

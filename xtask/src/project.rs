@@ -32,25 +32,28 @@ pub(crate) const HELLO: Image = image("hello", "enclave-query-examples", "exampl
 pub(crate) const PROBE: Image = image("probe", "enclave-query-test-enclave", "probe", SMALL);
 const SMALL: &[&str] = &["--heap", "256MiB"];
 
-pub(crate) const IMAGES: [Image; 7] = [
+pub(crate) const IMAGES: [Image; 8] = [
     SERVICE,
     TPCH,
     HELLO,
     image("dataframe", "enclave-query-examples", "examples/dataframe", SMALL),
     image("dna", "enclave-query-examples", "examples/dna", SMALL),
     PROBE,
+    image("release-1", "enclave-query-release-1", "release-1", SMALL),
     image("bare", "enclave-query-test-enclave", "bare", &["--heap", "32MiB"]),
 ];
 
 /// The packages that run in an enclave.
-pub(crate) const ENCLAVE_PACKAGES: [&str; 11] = [
+pub(crate) const ENCLAVE_PACKAGES: [&str; 13] = [
     "enclave-query",
     "enclave-query-attest",
     "enclave-query-benches",
     "enclave-query-dataset",
     "enclave-query-examples",
+    "enclave-query-optimizer",
     "enclave-query-pages",
     "enclave-query-protocol",
+    "enclave-query-release-1",
     "enclave-query-ring",
     "enclave-query-runtime",
     "enclave-query-service",
@@ -120,19 +123,28 @@ impl Project {
     pub(crate) fn build_images(&self, images: &[Image]) -> Result<()> {
         // Naming the whole workspace gives every build the same features, so they share their dependencies.
         self.cargo(&["build", "--workspace", "--bin", "enclave-query", "--bin", "enclave-query-bench-driver"]).run()?;
+        self.build_programs(images)?;
+        self.convert(images, &self.host_program("enclave-query"))
+    }
+
+    /// Builds the programs of these images.
+    pub(crate) fn build_programs(&self, images: &[Image]) -> Result<()> {
         let mut cargo = self.cargo(&["build", "--release", "--target", TARGET, "--bins"]);
         for Image { package, program, .. } in images {
             cargo
                 .args(["--package", package])
                 .args(program.strip_prefix("examples/").map(|name| format!("--example={name}")));
         }
-        cargo.run()?;
+        cargo.run()
+    }
 
+    /// Has `command`, which is `enclave-query`, make the images of programs that are built.
+    pub(crate) fn convert(&self, images: &[Image], command: &Path) -> Result<()> {
         let (built, folder) = (self.target.join(TARGET).join("release"), self.images());
         fs::create_dir_all(&folder)?;
         for Image { name, program, flags, .. } in images {
             let output = folder.join(name).with_extension("sgxs");
-            let mut command = self.command(self.host_program("enclave-query"));
+            let mut command = self.command(command);
             command.args(["sdk", "image"]).arg(built.join(program)).arg("--output").arg(&output).args(*flags).run()?;
             link(&built.join(program), &output.with_extension("elf"))?;
         }

@@ -22,7 +22,8 @@ pub(crate) enum Tool {
     Tpcds,
     /// `minio`, `vault` and `azurite-blob`.
     Servers,
-    CargoDeny,
+    /// `cargo-deny` and `shellcheck`.
+    Linters,
     CargoFuzz,
 }
 
@@ -34,7 +35,7 @@ pub(crate) fn path(project: &Project, tools: &[Tool]) -> Result<OsString> {
             Tool::Python => folders.push(python(project, "python", PYTHON_PACKAGES)?),
             Tool::Tpcds => folders.push(python(project, "tpcds", TPCDS_PACKAGES)?),
             Tool::Servers => folders.extend([conda(project, &["minio-server", "vault"])?, azurite(project)?]),
-            Tool::CargoDeny => folders.push(conda(project, &["cargo-deny=0.19.0"])?),
+            Tool::Linters => folders.push(conda(project, &["cargo-deny=0.19.0", "shellcheck"])?),
             Tool::CargoFuzz => folders.push(cargo_fuzz(project)?),
         }
     }

@@ -1,6 +1,7 @@
 //! Writes `.cargo/sdk.toml`, which makes plain `cargo run --target x86_64-fortanix-unknown-sgx` work.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::Result;
@@ -9,6 +10,9 @@ use crate::{Cache, Sdk, TARGET};
 
 /// The crates that need std's unstable SGX interface. A change here rebuilds nearly everything.
 const UNSTABLE_CRATES: &str = "parking_lot_core,sgx_isa,enclave_query_ring,enclave_query_runtime";
+
+/// It lies beside the configuration, and not in the cache: without it, cargo would do nothing in the workspace.
+const WRAPPER: &str = ".cargo/sdk-rustc";
 
 pub(crate) fn write(sdk: &Sdk, cache: &Cache, sysroot: &Path) -> Result<()> {
     let mut rust_flags = vec![format!("--sysroot={}", sysroot.display()), "-Clink-arg=--wrap=usercall".to_owned()];
@@ -21,6 +25,8 @@ pub(crate) fn write(sdk: &Sdk, cache: &Cache, sysroot: &Path) -> Result<()> {
     let suffix = TARGET.replace('-', "_");
     let mut text = format!(
         "# Written by the enclave-query sdk for this machine. Do not edit or commit it.\n\
+         [build]\n\
+         rustc-wrapper = {WRAPPER:?}\n\n\
          [target.{TARGET}]\n\
          rustflags = {rust_flags:?}\n\
          rustdocflags = {rustdoc_flags:?}\n\
@@ -36,5 +42,15 @@ pub(crate) fn write(sdk: &Sdk, cache: &Cache, sysroot: &Path) -> Result<()> {
     text.extend(sdk.folder.iter().map(|folder| format!("ENCLAVE_QUERY_DIR = {folder:?}\n")));
     let folder = sdk.workspace.join(".cargo");
     fs::create_dir_all(&folder)?;
+    write_wrapper(&sdk.workspace.join(WRAPPER))?;
     Ok(fs::write(folder.join("sdk.toml"), text)?)
+}
+
+/// Leaves one that is up to date alone, since a build may be running it.
+fn write_wrapper(path: &Path) -> Result<()> {
+    let script = include_str!("rustc-wrapper.sh");
+    if fs::read_to_string(path).ok().as_deref() != Some(script) {
+        fs::write(path, script)?;
+    }
+    Ok(fs::set_permissions(path, fs::Permissions::from_mode(0o755))?)
 }

@@ -13,6 +13,7 @@ pub mod image;
 mod patches;
 mod program;
 mod sysroot;
+mod vendor;
 
 use std::path::{Path, PathBuf};
 

@@ -6,8 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::program::plain_cargo;
-use crate::{Cache, Run};
+use crate::{Cache, Run, vendor};
 
 /// Each crate's name, version and patch.
 const PATCHES: [(&str, &str, &str); 3] = [
@@ -26,18 +25,7 @@ pub(crate) fn apply(cache: &Cache) -> Result<PathBuf> {
     let inputs: Vec<_> = PATCHES.iter().flat_map(|&(name, version, patch)| [name, version, patch]).collect();
     cache.entry("patched", &inputs, |folder| {
         let work = tempfile::tempdir_in(folder)?;
-        let manifest = work.path().join("Cargo.toml");
-        let mut text = "[package]\nname = 'empty'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n[workspace]\n".to_owned();
-        for (name, version, _) in PATCHES {
-            text += &format!("[dependencies.{name}]\nversion = '={version}'\ndefault-features = false\n");
-        }
-        fs::write(&manifest, text)?;
-        let sources = work.path().join("sources");
-        plain_cargo()
-            .args(["vendor", "--quiet", "--respect-source-config", "--manifest-path"])
-            .arg(manifest)
-            .arg(&sources)
-            .read()?;
+        let sources = vendor::sources(&PATCHES.map(|(name, version, _)| (name, version)), work.path())?;
 
         for (name, _, patch) in PATCHES {
             let patch_file = work.path().join(name);

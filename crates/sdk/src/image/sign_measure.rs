@@ -66,7 +66,7 @@ fn scan(file: &File) -> Result<Measured> {
 /// The measured bytes of an image, by their addresses in the enclave.
 struct Contents<'a> {
     file: &'a File,
-    /// Each chunk's address and its place in the file, in rising order.
+    /// Each chunk's address and its offset in the file, in rising order.
     chunks: Vec<(u64, u64)>,
 }
 
