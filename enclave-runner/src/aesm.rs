@@ -1,4 +1,5 @@
-//! Quotes on SGX hardware, from Intel's quoting enclave by way of the AESM service. Untested on hardware.
+//! Quotes on SGX hardware, from Intel's quoting enclave by way of the AESM service. Untested on
+//! hardware.
 
 use std::path::Path;
 use std::time::Duration;
@@ -36,7 +37,10 @@ impl Aesm {
             Some(socket) => Self::connect_to(socket.as_ref()),
             None => Self::new(AesmClient::new()),
         }?;
-        Ok(Self { pck_service: std::env::var("ENCLAVE_QUERY_PCK_URL").ok(), ..aesm })
+        Ok(Self {
+            pck_service: std::env::var("ENCLAVE_QUERY_PCK_URL").ok(),
+            ..aesm
+        })
     }
 
     /// Connects to the Unix socket at `socket`.
@@ -44,10 +48,13 @@ impl Aesm {
         Self::new(AesmClient::with_path(socket))
     }
 
-    /// Where AESM gives a quote with no PCK certificate, fetches one from `url`: Azure's THIM, or a PCCS. It is the
-    /// host that must do so, since THIM answers only the machine itself.
+    /// Where AESM gives a quote with no PCK certificate, fetches one from `url`: Azure's THIM, or a
+    /// PCCS. It is the host that must do so, since THIM answers only the machine itself.
     pub fn with_pck_service(self, url: &str) -> Self {
-        Self { pck_service: Some(url.to_owned()), ..self }
+        Self {
+            pck_service: Some(url.to_owned()),
+            ..self
+        }
     }
 
     /// Whom an enclave addresses its report to.
@@ -60,12 +67,19 @@ impl Aesm {
     /// Has the quoting enclave check `report` and sign it.
     pub fn quote(&self, report: &Report) -> Result<Vec<u8>> {
         // The nonce binds only the quoting enclave's report back to ours, which nobody reads.
-        let result = self.client.get_quote_ex(self.key_id.clone(), bytes(report), None, vec![0; 16]);
-        let quote = result.with_context(|| format!("AESM gave no quote; {FIX}"))?.quote().to_vec();
-        let (start, kind, data) = certification_data(&quote).context("AESM sent a malformed quote")?;
+        let result =
+            self.client
+                .get_quote_ex(self.key_id.clone(), bytes(report), None, vec![0; 16]);
+        let quote = result
+            .with_context(|| format!("AESM gave no quote; {FIX}"))?
+            .quote()
+            .to_vec();
+        let (start, kind, data) =
+            certification_data(&quote).context("AESM sent a malformed quote")?;
         match &self.pck_service {
             Some(url) if ENCRYPTED_PPID.contains(&kind) => {
-                let chain = fetch_chain(url, &quote[QE_ID], data).context("cannot fetch the PCK certificate")?;
+                let chain = fetch_chain(url, &quote[QE_ID], data)
+                    .context("cannot fetch the PCK certificate")?;
                 with_chain(&quote[..start], &chain)
             }
             _ => Ok(quote),
@@ -73,24 +87,45 @@ impl Aesm {
     }
 
     fn new(client: AesmClient) -> Result<Self> {
-        let ids = client.get_supported_att_key_ids().with_context(|| format!("cannot talk to AESM; {FIX}"))?;
+        let ids = client
+            .get_supported_att_key_ids()
+            .with_context(|| format!("cannot talk to AESM; {FIX}"))?;
         let (offset, ecdsa) = ALGORITHM;
-        let key_id = ids.into_iter().find(|id| field(id, offset).map(u32::from_le_bytes) == Some(ecdsa));
-        let key_id = key_id.context("AESM offers no ECDSA quotes; install libsgx-aesm-ecdsa-plugin")?;
-        Ok(Self { client, key_id, pck_service: None })
+        let key_id = ids
+            .into_iter()
+            .find(|id| field(id, offset).map(u32::from_le_bytes) == Some(ecdsa));
+        let key_id =
+            key_id.context("AESM offers no ECDSA quotes; install libsgx-aesm-ecdsa-plugin")?;
+        Ok(Self {
+            client,
+            key_id,
+            pck_service: None,
+        })
     }
 }
 
 /// Where a quote's certification data starts, its type, and the data. No signature covers them.
 fn certification_data(quote: &[u8]) -> Option<(usize, u16, &[u8])> {
-    let start = AUTHENTICATION_LENGTH + 2 + usize::from(u16::from_le_bytes(field(quote, AUTHENTICATION_LENGTH)?));
+    let start = AUTHENTICATION_LENGTH
+        + 2
+        + usize::from(u16::from_le_bytes(field(quote, AUTHENTICATION_LENGTH)?));
     let length = u32::from_le_bytes(field(quote, start + 2)?) as usize;
-    Some((start, u16::from_le_bytes(field(quote, start)?), quote.get(start + 6..)?.get(..length)?))
+    Some((
+        start,
+        u16::from_le_bytes(field(quote, start)?),
+        quote.get(start + 6..)?.get(..length)?,
+    ))
 }
 
 fn with_chain(signed: &[u8], chain: &str) -> Result<Vec<u8>> {
     let length = u32::try_from(chain.len())?;
-    let mut quote = [signed, &PCK_CHAIN.to_le_bytes(), &length.to_le_bytes(), chain.as_bytes()].concat();
+    let mut quote = [
+        signed,
+        &PCK_CHAIN.to_le_bytes(),
+        &length.to_le_bytes(),
+        chain.as_bytes(),
+    ]
+    .concat();
     let length = u32::try_from(quote.len() - SIGNATURE_LENGTH - 4)?;
     quote[SIGNATURE_LENGTH..][..4].copy_from_slice(&length.to_le_bytes());
     Ok(quote)
@@ -98,10 +133,17 @@ fn with_chain(signed: &[u8], chain: &str) -> Result<Vec<u8>> {
 
 /// `platform` is the encrypted PPID, and then CPUSVN, PCESVN and the PCE's id.
 fn fetch_chain(url: &str, qe_id: &[u8], platform: &[u8]) -> Result<String> {
-    let (ppid, levels) = platform.split_last_chunk::<20>().context("the quote does not identify its platform")?;
+    let (ppid, levels) = platform
+        .split_last_chunk::<20>()
+        .context("the quote does not identify its platform")?;
     let (tcb, pce_id) = levels.split_at(18);
-    let query =
-        [("qeid", qe_id), ("encrypted_ppid", ppid), ("cpusvn", &tcb[..16]), ("pcesvn", &tcb[16..]), ("pceid", pce_id)];
+    let query = [
+        ("qeid", qe_id),
+        ("encrypted_ppid", ppid),
+        ("cpusvn", &tcb[..16]),
+        ("pcesvn", &tcb[16..]),
+        ("pceid", pce_id),
+    ];
     let response = reqwest::blocking::Client::builder()
         .timeout(Duration::from_secs(30))
         .build()?
@@ -112,12 +154,15 @@ fn fetch_chain(url: &str, qe_id: &[u8], platform: &[u8]) -> Result<String> {
         .send()?
         .error_for_status()?;
 
-    // A PCCS sends the certificate as the body and the rest as headers. THIM sends them all as one JSON object.
+    // A PCCS sends the certificate as the body and the rest as headers. THIM sends them all as one
+    // JSON object.
     let headers = response.headers().clone();
     let body = response.text()?;
     let json: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
     let part = |name: &str| {
-        let text = json[name].as_str().or_else(|| headers.get(name)?.to_str().ok());
+        let text = json[name]
+            .as_str()
+            .or_else(|| headers.get(name)?.to_str().ok());
         text.with_context(|| format!("{url} sent no {name}"))
     };
     let certified = part("sgx-Tcbm")?;
@@ -128,7 +173,11 @@ fn fetch_chain(url: &str, qe_id: &[u8], platform: &[u8]) -> Result<String> {
          libsgx-dcap-default-qpl and name that service in /etc/sgx_default_qcnl.conf, so that AESM picks the level",
         hex::encode_upper(tcb)
     );
-    let chain = format!("{}\n{}", json["pckCert"].as_str().unwrap_or(&body), part("sgx-Pck-Certificate-Issuer-Chain")?);
+    let chain = format!(
+        "{}\n{}",
+        json["pckCert"].as_str().unwrap_or(&body),
+        part("sgx-Pck-Certificate-Issuer-Chain")?
+    );
     Ok(percent_decode_str(&chain).decode_utf8()?.into_owned())
 }
 

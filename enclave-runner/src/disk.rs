@@ -1,7 +1,8 @@
 //! Runs blocking reads and writes of local files.
 //!
-//! Most are copies to or from the page cache, which end sooner than another thread could be woken. So the ring's own
-//! thread does them, until one is slow. A pool then keeps many in flight, until they are quick again.
+//! Most are copies to or from the page cache, which end sooner than another thread could be woken.
+//! So the ring's own thread does them, until one is slow. A pool then keeps many in flight, until
+//! they are quick again.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -16,7 +17,8 @@ const THREADS: usize = 16;
 /// Longer than a copy of one slot takes.
 const SLOW: Duration = Duration::from_micros(700);
 
-/// Each slow job adds this to the score, and each quick one takes one off. One slow job may only have been preempted.
+/// Each slow job adds this to the score, and each quick one takes one off. One slow job may only
+/// have been preempted.
 const SLOW_SCORE: u32 = 4;
 const POOL_SCORE: u32 = 3 * SLOW_SCORE;
 
@@ -30,10 +32,14 @@ pub(crate) struct Disk {
 impl Disk {
     pub(crate) fn new() -> Result<Self> {
         let (pool, jobs) = channel();
-        let (jobs, score) = (Arc::new(Mutex::new(jobs)), Arc::new(AtomicU32::new(0)));
+        let jobs = Arc::new(Mutex::new(jobs));
+        let score = Arc::new(AtomicU32::new(0));
         for _ in 0..THREADS {
-            let (jobs, score) = (jobs.clone(), score.clone());
-            std::thread::Builder::new().name("disk".to_owned()).spawn(move || work(&jobs, &score))?;
+            let jobs = jobs.clone();
+            let score = score.clone();
+            std::thread::Builder::new()
+                .name("disk".to_owned())
+                .spawn(move || work(&jobs, &score))?;
         }
         Ok(Self { pool, score })
     }
@@ -59,6 +65,10 @@ fn timed(job: impl FnOnce(), score: &AtomicU32) {
     job();
     let is_slow = start.elapsed() > SLOW;
     score.update(Relaxed, Relaxed, |old| {
-        if is_slow { (old + SLOW_SCORE).min(2 * POOL_SCORE) } else { old.saturating_sub(1) }
+        if is_slow {
+            (old + SLOW_SCORE).min(2 * POOL_SCORE)
+        } else {
+            old.saturating_sub(1)
+        }
     });
 }

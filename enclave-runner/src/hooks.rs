@@ -2,7 +2,8 @@ use std::ops::Range;
 
 use enclave_query_ring::host::{Request, Ring};
 
-/// What the runner tells the enclave. The defaults tell the truth; tests override them to watch the ring, or to lie.
+/// What the runner tells the enclave. The defaults tell the truth; tests override them to watch the
+/// ring, or to lie.
 pub trait Hooks: Send + Sync {
     /// The address to give for the ring, to an enclave that occupies `enclave`.
     fn ring_address(&self, ring: &std::sync::Arc<Ring>, _enclave: Range<usize>) -> usize {
@@ -17,7 +18,8 @@ pub trait Hooks: Send + Sync {
         request.complete(status, length);
     }
 
-    /// Hears that one thread has ended the enclave, by an exit or an abort. Others may still be running in it.
+    /// Hears that one thread has ended the enclave, by an exit or an abort. Others may still be
+    /// running in it.
     fn stopped(&self) {}
 }
 

@@ -8,7 +8,7 @@ use enclave_query_protocol::{Name, PublicKey};
 use enclave_query_ring::host::Ring;
 use enclave_query_storage::Storage;
 
-use crate::hooks::{Hooks, Honest};
+use crate::hooks::{Honest, Hooks};
 use crate::platform::Platform;
 use crate::server::Server;
 use crate::streams::Streams;
@@ -73,12 +73,25 @@ impl Workers {
 impl Launch {
     /// A launch with no arguments, owners or listener.
     pub fn new(image: PathBuf, platform: Platform) -> Self {
-        let (arguments, owners, spill_directory) = (Vec::new(), Vec::new(), std::env::temp_dir());
-        let (workers, hooks) = (Workers::Listed(Vec::new()), Arc::new(Honest));
-        Self { image, platform, arguments, owners, workers, listener: None, spill_directory, hooks }
+        let arguments = Vec::new();
+        let owners = Vec::new();
+        let spill_directory = std::env::temp_dir();
+        let workers = Workers::Listed(Vec::new());
+        let hooks = Arc::new(Honest);
+        Self {
+            image,
+            platform,
+            arguments,
+            owners,
+            workers,
+            listener: None,
+            spill_directory,
+            hooks,
+        }
     }
 
-    /// Runs the enclave to its end, with this process's standard streams. Do not call it inside a tokio runtime.
+    /// Runs the enclave to its end, with this process's standard streams. Do not call it inside a
+    /// tokio runtime.
     pub fn run(self) -> Result<()> {
         let (ring, requests) = Ring::new().context("cannot map the ring")?;
         let addresses = Arc::new(OnceLock::new());
@@ -92,9 +105,13 @@ impl Launch {
             .with_context(|| format!("cannot load {}", self.image.display()))?;
         addresses.get_or_init(|| loaded.addresses);
 
-        let threads = std::thread::available_parallelism()?.get().min(loaded.threads.saturating_sub(OTHER_THREADS));
+        let threads = std::thread::available_parallelism()?
+            .get()
+            .min(loaded.threads.saturating_sub(OTHER_THREADS));
         let server = Server::new(self, threads)?;
-        std::thread::Builder::new().name("ring".to_owned()).spawn(move || server.serve(requests))?;
+        std::thread::Builder::new()
+            .name("ring".to_owned())
+            .spawn(move || server.serve(requests))?;
 
         command.run().map_err(|error| match error.downcast_ref() {
             Some(EnclavePanic::NoDebugBuf) => anyhow!("the enclave stopped with an error"),

@@ -1,13 +1,13 @@
 //! On the host, and untrusted: loads an enclave, and does its I/O.
 //!
-//! Fortanix's runner serves the enclave's threads and standard streams. Everything else comes over the ring: storage,
-//! sockets, spill files and quotes. Nothing here ever holds a key or plaintext.
+//! Fortanix's runner serves the enclave's threads and standard streams. Everything else comes over
+//! the ring: storage, sockets, spill files and quotes. Nothing here ever holds a key or plaintext.
 #![forbid(unsafe_code)]
 
 mod aesm;
-mod hooks;
 mod counters;
 mod disk;
+mod hooks;
 mod launch;
 mod monitor;
 mod platform;

@@ -1,4 +1,5 @@
-//! What the supervisor knows of its enclave, as `/health` and, in Prometheus's text format, `/metrics`.
+//! What the supervisor knows of its enclave, as `/health` and, in Prometheus's text format,
+//! `/metrics`.
 
 use std::net::TcpListener;
 use std::sync::Arc;
@@ -36,8 +37,13 @@ impl Monitor {
     /// Call it inside a tokio runtime.
     pub(crate) fn serve(self: &Arc<Self>, listener: TcpListener) -> Result<()> {
         listener.set_nonblocking(true)?;
-        let routes = Router::new().route("/health", get(health)).route("/metrics", get(metrics));
-        let server = axum::serve(tokio::net::TcpListener::from_std(listener)?, routes.with_state(self.clone()));
+        let routes = Router::new()
+            .route("/health", get(health))
+            .route("/metrics", get(metrics));
+        let server = axum::serve(
+            tokio::net::TcpListener::from_std(listener)?,
+            routes.with_state(self.clone()),
+        );
         tokio::spawn(server.into_future());
         Ok(())
     }
@@ -77,7 +83,10 @@ impl Monitor {
         let mut counts = self.counts.subscribe();
         if counts.borrow().is_some() {
             self.asked.notify_one();
-            if tokio::time::timeout(PATIENCE, counts.changed()).await.is_err() {
+            if tokio::time::timeout(PATIENCE, counts.changed())
+                .await
+                .is_err()
+            {
                 return ("unresponsive", Vec::new());
             }
         }
@@ -95,7 +104,14 @@ const SERVING: &str = "serving";
 
 async fn health(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
     let (state, _) = monitor.look().await;
-    (if state == SERVING { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, format!("{state}\n"))
+    (
+        if state == SERVING {
+            StatusCode::OK
+        } else {
+            StatusCode::SERVICE_UNAVAILABLE
+        },
+        format!("{state}\n"),
+    )
 }
 
 async fn metrics(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
@@ -104,10 +120,25 @@ async fn metrics(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
         let name = format!("enclave_query_{name}");
         format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{name} {value}\n")
     };
-    let mut text = metric("up", "gauge", "Whether an enclave takes connections.", (state == SERVING).into());
-    text += &metric("restarts_total", "counter", "Enclaves started after the first.", monitor.restarts.load(Relaxed));
+    let mut text = metric(
+        "up",
+        "gauge",
+        "Whether an enclave takes connections.",
+        (state == SERVING).into(),
+    );
+    text += &metric(
+        "restarts_total",
+        "counter",
+        "Enclaves started after the first.",
+        monitor.restarts.load(Relaxed),
+    );
     for (counter, value) in COUNTERS.iter().zip(counts) {
-        text += &metric(&format!("{}_total", counter.name), "counter", counter.help, value);
+        text += &metric(
+            &format!("{}_total", counter.name),
+            "counter",
+            counter.help,
+            value,
+        );
     }
     ([(CONTENT_TYPE, "text/plain; version=0.0.4")], text)
 }

@@ -1,4 +1,5 @@
-//! The one seam between SGX hardware and the simulator: how an image is loaded, and who quotes its reports.
+//! The one seam between SGX hardware and the simulator: how an image is loaded, and who quotes its
+//! reports.
 
 use std::fs::File;
 use std::io::BufReader;
@@ -24,7 +25,8 @@ const DEVICE: &str = "/dev/sgx_enclave";
 pub enum Platform {
     /// The processor, through the kernel's driver, with quotes from AESM. Untested on hardware.
     Hardware,
-    /// The simulator, which protects nothing. With `ENCLAVE_QUERY_SCRAMBLE` set, the heap starts as random bytes.
+    /// The simulator, which protects nothing. With `ENCLAVE_QUERY_SCRAMBLE` set, the heap starts as
+    /// random bytes.
     Simulator,
 }
 
@@ -40,11 +42,17 @@ pub(crate) enum Quoter {
 }
 
 impl Platform {
-    pub(crate) fn load(self, image: &Path, arguments: &[String], streams: Streams) -> Result<(Command, Loaded)> {
+    pub(crate) fn load(
+        self,
+        image: &Path,
+        arguments: &[String],
+        streams: Streams,
+    ) -> Result<(Command, Loaded)> {
         match self {
             Self::Hardware => {
-                let device = Device::open(DEVICE, DriverFamily::Augusta)
-                    .with_context(|| format!("cannot open {DEVICE}: `enclave-query doctor` says what is missing"))?;
+                let device = Device::open(DEVICE, DriverFamily::Augusta).with_context(|| {
+                    format!("cannot open {DEVICE}: `enclave-query doctor` says what is missing")
+                })?;
                 enclave_query_simulator::use_hardware_entry()?;
                 load(device.build(), image, arguments, streams)
             }
@@ -80,22 +88,36 @@ impl Quoter {
     }
 }
 
-fn load<L: Load>(loader: L, image: &Path, arguments: &[String], streams: Streams) -> Result<(Command, Loaded)> {
-    let mut loader = Buffered { loader, image: BufReader::with_capacity(1 << 18, File::open(image)?), loaded: None };
+fn load<L: Load>(
+    loader: L,
+    image: &Path,
+    arguments: &[String],
+    streams: Streams,
+) -> Result<(Command, Loaded)> {
+    let mut loader = Buffered {
+        loader,
+        image: BufReader::with_capacity(1 << 18, File::open(image)?),
+        loaded: None,
+    };
     let mut enclave = edp_runner_sgx::EnclaveBuilder::new(image);
     // Without this, a missing signature would silently make a debug enclave.
     let signature = image.with_extension("sig");
-    enclave.signature(&signature).with_context(|| format!("cannot read its signature, {}", signature.display()))?;
+    enclave
+        .signature(&signature)
+        .with_context(|| format!("cannot read its signature, {}", signature.display()))?;
 
     let mut builder = edp_runner::EnclaveBuilder::<_, Command>::new(enclave);
-    builder.args(arguments).stream_router(Box::new(streams) as Box<dyn StreamRouter + Send + Sync>);
+    builder
+        .args(arguments)
+        .stream_router(Box::new(streams) as Box<dyn StreamRouter + Send + Sync>);
     // An enclave thread keeps a host thread until it next exits, which a busy one never does.
     builder.num_worker_threads(2 * std::thread::available_parallelism()?.get() + 32);
     let command = builder.build(&mut loader)?;
     Ok((command, loader.loaded.context("the image was not loaded")?))
 }
 
-/// Reads the image through a buffer: Fortanix's runner would make a system call for each 64 bytes of it.
+/// Reads the image through a buffer: Fortanix's runner would make a system call for each 64 bytes
+/// of it.
 struct Buffered<L> {
     loader: L,
     image: BufReader<File>,
@@ -113,9 +135,14 @@ impl<L: Load> Load for Buffered<L> {
         attributes: Attributes,
         miscselect: Miscselect,
     ) -> Result<Mapping<Self>> {
-        let Mapping { info, tcss } = self.loader.load(&mut self.image, signature, attributes, miscselect)?;
+        let Mapping { info, tcss } =
+            self.loader
+                .load(&mut self.image, signature, attributes, miscselect)?;
         let addresses = info.address() as usize..info.address() as usize + info.size();
-        self.loaded = Some(Loaded { addresses, threads: tcss.len() });
+        self.loaded = Some(Loaded {
+            addresses,
+            threads: tcss.len(),
+        });
         Ok(Mapping { info, tcss })
     }
 }

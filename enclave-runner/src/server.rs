@@ -1,4 +1,5 @@
-//! Takes each request from the ring, and starts it. Requests then run at the same time, and complete in any order.
+//! Takes each request from the ring, and starts it. Requests then run at the same time, and
+//! complete in any order.
 
 use std::os::unix::fs::FileExt;
 use std::sync::{Arc, OnceLock};
@@ -10,15 +11,16 @@ use enclave_query_ring::host::{Request, Requests};
 use sgx_isa::Report;
 use tokio::runtime::Runtime;
 
-use crate::hooks::Hooks;
 use crate::disk::Disk;
+use crate::hooks::Hooks;
 use crate::launch::{Launch, OwnerRoute, Workers};
 use crate::platform::{Platform, Quoter};
 use crate::sockets::{Listener, Sockets};
 use crate::spill::SpillFiles;
 use crate::storage::{Read, Uploads, read_file};
 
-/// The length of a request's output, or `None` for a file that lacks the bytes, or a listener that has ended.
+/// The length of a request's output, or `None` for a file that lacks the bytes, or a listener that
+/// has ended.
 type Outcome = Result<Option<usize>>;
 
 pub(crate) struct Server {
@@ -38,7 +40,10 @@ pub(crate) struct Server {
 
 impl Server {
     pub(crate) fn new(launch: Launch, threads: usize) -> Result<Self> {
-        let network = tokio::runtime::Builder::new_multi_thread().thread_name("network").enable_all().build()?;
+        let network = tokio::runtime::Builder::new_multi_thread()
+            .thread_name("network")
+            .enable_all()
+            .build()?;
         let listener = launch.listener.map(|listener| {
             let _inside = network.enter();
             Listener::new(listener).map(Arc::new)
@@ -76,21 +81,39 @@ impl Server {
         let request = pending.as_mut().context("no request")?;
         match request.operation() {
             Operation::Deployment => {
-                let owners = self.owners.iter().map(|owner| (owner.name.clone(), owner.key)).collect();
+                let owners = self
+                    .owners
+                    .iter()
+                    .map(|owner| (owner.name.clone(), owner.key))
+                    .collect();
                 return output(
                     request,
-                    &serde_json::to_vec(&(Deployment { owners }, self.threads, self.workers.listed()))?,
+                    &serde_json::to_vec(&(
+                        Deployment { owners },
+                        self.threads,
+                        self.workers.listed(),
+                    ))?,
                 );
             }
-            // Both come once, before the enclave can do anything else, so nothing waits behind them.
-            Operation::TargetInfo => return output(request, self.quoter()?.target_info()?.as_ref()),
+            // Both come once, before the enclave can do anything else, so nothing waits behind
+            // them.
+            Operation::TargetInfo => {
+                return output(request, self.quoter()?.target_info()?.as_ref());
+            }
             Operation::Quote => {
-                let report = Report::try_copy_from(request.input()).context("the report is malformed")?;
+                let report =
+                    Report::try_copy_from(request.input()).context("the report is malformed")?;
                 return output(request, &self.quoter()?.quote(&report)?);
             }
             Operation::Read { offset } => {
-                let (owner, location) = str::from_utf8(request.input())?.split_once('/').context("no location")?;
-                let read = Read { storage: self.owner(owner)?.storage.clone(), location: location.to_owned(), offset };
+                let (owner, location) = str::from_utf8(request.input())?
+                    .split_once('/')
+                    .context("no location")?;
+                let read = Read {
+                    storage: self.owner(owner)?.storage.clone(),
+                    location: location.to_owned(),
+                    offset,
+                };
                 if read.is_local() {
                     self.on_disk(pending, move |request| read.local(request.output()));
                 } else {
@@ -102,16 +125,25 @@ impl Server {
             Operation::Connect(number) => {
                 let broker = self.owner(str::from_utf8(request.input())?)?.broker.clone();
                 let socket = self.sockets.open(number);
-                self.on_network(pending, move |_| Box::pin(async move { socket.connect(&broker).await.map(empty) }));
+                self.on_network(pending, move |_| {
+                    Box::pin(async move { socket.connect(&broker).await.map(empty) })
+                });
             }
             Operation::ConnectWorker(number) => {
                 let address = str::from_utf8(request.input())?.to_owned();
-                ensure!(self.workers.has(&address), "{address} is not one of the workers");
+                ensure!(
+                    self.workers.has(&address),
+                    "{address} is not one of the workers"
+                );
                 let socket = self.sockets.open(number);
-                self.on_network(pending, move |_| Box::pin(async move { socket.connect(&address).await.map(empty) }));
+                self.on_network(pending, move |_| {
+                    Box::pin(async move { socket.connect(&address).await.map(empty) })
+                });
             }
             Operation::Accept(number) => {
-                let Some(listener) = self.listener.clone() else { return Ok(None) };
+                let Some(listener) = self.listener.clone() else {
+                    return Ok(None);
+                };
                 let socket = self.sockets.open(number);
                 self.on_network(pending, move |_| {
                     Box::pin(async move { Ok(socket.accept(&listener).await?.then_some(0)) })
@@ -133,18 +165,25 @@ impl Server {
             Operation::WriteSpill { file, offset } => {
                 let file = self.spill.get(file)?;
                 self.on_disk(pending, move |request| {
-                    file.write_all_at(request.input(), offset).map(empty).context("cannot write a spill file")
+                    file.write_all_at(request.input(), offset)
+                        .map(empty)
+                        .context("cannot write a spill file")
                 });
             }
             Operation::ReadSpill { file, offset } => {
                 let file = self.spill.get(file)?;
-                self.on_disk(pending, move |request| read_file(&file, offset, request.output()));
+                self.on_disk(pending, move |request| {
+                    read_file(&file, offset, request.output())
+                });
             }
             Operation::RemoveSpill(file) => self.spill.remove(file),
             Operation::Create(number) => {
-                let (owner, name) = str::from_utf8(request.input())?.split_once('/').context("no file name")?;
+                let (owner, name) = str::from_utf8(request.input())?
+                    .split_once('/')
+                    .context("no file name")?;
                 let storage = self.owner(owner)?.storage.clone();
-                self.uploads.create(number, &storage, name, self.network.handle())?;
+                self.uploads
+                    .create(number, &storage, name, self.network.handle())?;
             }
             Operation::Append(number) => {
                 let upload = self.uploads.get(number)?;
@@ -159,8 +198,14 @@ impl Server {
         Ok(Some(0))
     }
 
-    fn on_disk(&self, pending: &mut Option<Request>, work: impl FnOnce(&mut Request) -> Outcome + Send + 'static) {
-        let (Some(mut request), hooks) = (pending.take(), self.hooks.clone()) else { return };
+    fn on_disk(
+        &self,
+        pending: &mut Option<Request>,
+        work: impl FnOnce(&mut Request) -> Outcome + Send + 'static,
+    ) {
+        let (Some(mut request), hooks) = (pending.take(), self.hooks.clone()) else {
+            return;
+        };
         self.disk.run(move || {
             let outcome = work(&mut request);
             finish(&*hooks, request, outcome);
@@ -170,9 +215,13 @@ impl Server {
     fn on_network(
         &self,
         pending: &mut Option<Request>,
-        work: impl for<'a> FnOnce(&'a mut Request) -> futures::future::BoxFuture<'a, Outcome> + Send + 'static,
+        work: impl for<'a> FnOnce(&'a mut Request) -> futures::future::BoxFuture<'a, Outcome>
+        + Send
+        + 'static,
     ) {
-        let (Some(mut request), hooks) = (pending.take(), self.hooks.clone()) else { return };
+        let (Some(mut request), hooks) = (pending.take(), self.hooks.clone()) else {
+            return;
+        };
         self.network.spawn(async move {
             let outcome = work(&mut request).await;
             finish(&*hooks, request, outcome);
@@ -180,14 +229,21 @@ impl Server {
     }
 
     /// For work that may wait for the network, and so must never be done on the ring's own thread.
-    fn blocking(&self, pending: &mut Option<Request>, work: impl FnOnce(&mut Request) -> Result<()> + Send + 'static) {
+    fn blocking(
+        &self,
+        pending: &mut Option<Request>,
+        work: impl FnOnce(&mut Request) -> Result<()> + Send + 'static,
+    ) {
         self.on_network(pending, |request| {
             Box::pin(async { tokio::task::block_in_place(|| work(request)).map(empty) })
         });
     }
 
     fn owner(&self, name: &str) -> Result<&OwnerRoute> {
-        self.owners.iter().find(|owner| owner.name.as_str() == name).ok_or_else(|| anyhow!("no owner is named {name}"))
+        self.owners
+            .iter()
+            .find(|owner| owner.name.as_str() == name)
+            .ok_or_else(|| anyhow!("no owner is named {name}"))
     }
 
     fn quoter(&self) -> Result<&Quoter> {
@@ -204,7 +260,11 @@ fn empty((): ()) -> Option<usize> {
 }
 
 fn output(request: &mut Request, bytes: &[u8]) -> Outcome {
-    request.output().get_mut(..bytes.len()).context("the answer is too long for the enclave")?.copy_from_slice(bytes);
+    request
+        .output()
+        .get_mut(..bytes.len())
+        .context("the answer is too long for the enclave")?
+        .copy_from_slice(bytes);
     Ok(Some(bytes.len()))
 }
 
@@ -215,7 +275,10 @@ fn finish(hooks: &dyn Hooks, mut request: Request, outcome: Outcome) {
         Err(error) => {
             let reason = format!("{error:#}");
             // The enclave withholds the reason from the host's own console, so say it here.
-            if !matches!(request.operation(), Operation::Send(_) | Operation::Receive(_) | Operation::Accept(_)) {
+            if !matches!(
+                request.operation(),
+                Operation::Send(_) | Operation::Receive(_) | Operation::Accept(_)
+            ) {
                 tracing::warn!("{reason}");
             }
             let reason = &reason.as_bytes()[..reason.floor_char_boundary(abi::MAX_REASON as usize)];

@@ -13,7 +13,8 @@ use tokio::sync::{Mutex, watch};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// The open sockets, by the numbers that the enclave gave them. Dropping a sender closes its socket.
+/// The open sockets, by the numbers that the enclave gave them. Dropping a sender closes its
+/// socket.
 #[derive(Default)]
 pub(crate) struct Sockets(HashMap<u64, (Socket, watch::Sender<()>)>);
 
@@ -23,8 +24,8 @@ pub(crate) struct Socket {
     closed: watch::Receiver<()>,
 }
 
-/// Where analysts connect, until SIGTERM or until the supervisor shuts the socket down. The service then finishes the
-/// queries that are running, and ends.
+/// Where analysts connect, until SIGTERM or until the supervisor shuts the socket down. The service
+/// then finishes the queries that are running, and ends.
 pub(crate) struct Listener {
     listener: TcpListener,
     terminated: Mutex<Signal>,
@@ -56,13 +57,21 @@ impl Listener {
 impl Sockets {
     pub(crate) fn open(&mut self, number: u64) -> Socket {
         let (open, closed) = watch::channel(());
-        let socket = Socket { stream: Arc::default(), closed };
+        let socket = Socket {
+            stream: Arc::default(),
+            closed,
+        };
         self.0.insert(number, (socket.clone(), open));
         socket
     }
 
     pub(crate) fn get(&self, number: u64) -> Result<Socket> {
-        Ok(self.0.get(&number).context("the connection is closed")?.0.clone())
+        Ok(self
+            .0
+            .get(&number)
+            .context("the connection is closed")?
+            .0
+            .clone())
     }
 
     pub(crate) fn close(&mut self, number: u64) {
@@ -72,20 +81,30 @@ impl Sockets {
 
 impl Socket {
     pub(crate) async fn connect(&self, address: &str) -> Result<()> {
-        let connect = async { Ok(tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??) };
-        self.attach(self.unless_closed(connect).await.with_context(|| format!("cannot connect to {address}"))?)
+        let connect = async {
+            Ok(tokio::time::timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await??)
+        };
+        self.attach(
+            self.unless_closed(connect)
+                .await
+                .with_context(|| format!("cannot connect to {address}"))?,
+        )
     }
 
     /// Returns whether there was another connection.
     pub(crate) async fn accept(&self, listener: &Listener) -> Result<bool> {
-        self.unless_closed(listener.next()).await?.map_or(Ok(false), |stream| self.attach(stream).map(|()| true))
+        self.unless_closed(listener.next())
+            .await?
+            .map_or(Ok(false), |stream| self.attach(stream).map(|()| true))
     }
 
     pub(crate) async fn send(&self, mut bytes: &[u8]) -> Result<()> {
         let stream = self.stream()?;
         self.unless_closed(async {
             while !bytes.is_empty() {
-                bytes = &bytes[stream.async_io(Interest::WRITABLE, || stream.try_write(bytes)).await?..];
+                bytes = &bytes[stream
+                    .async_io(Interest::WRITABLE, || stream.try_write(bytes))
+                    .await?..];
             }
             Ok(())
         })
@@ -94,7 +113,12 @@ impl Socket {
 
     pub(crate) async fn receive(&self, buffer: &mut [u8]) -> Result<usize> {
         let stream = self.stream()?;
-        self.unless_closed(async { Ok(stream.async_io(Interest::READABLE, || stream.try_read(buffer)).await?) }).await
+        self.unless_closed(async {
+            Ok(stream
+                .async_io(Interest::READABLE, || stream.try_read(buffer))
+                .await?)
+        })
+        .await
     }
 
     fn attach(&self, stream: TcpStream) -> Result<()> {

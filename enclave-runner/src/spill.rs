@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 
-/// The spill files, by the numbers that the enclave gave them. They have no names, so not even a crash leaves one.
+/// The spill files, by the numbers that the enclave gave them. They have no names, so not even a
+/// crash leaves one.
 pub(crate) struct SpillFiles {
     directory: PathBuf,
     files: HashMap<u64, Arc<File>>,
@@ -16,7 +17,10 @@ pub(crate) struct SpillFiles {
 
 impl SpillFiles {
     pub(crate) fn new(directory: PathBuf) -> Self {
-        Self { directory, files: HashMap::new() }
+        Self {
+            directory,
+            files: HashMap::new(),
+        }
     }
 
     /// Returns the file, which the first call creates.
@@ -24,8 +28,9 @@ impl SpillFiles {
         Ok(match self.files.entry(number) {
             Entry::Occupied(entry) => entry.get().clone(),
             Entry::Vacant(entry) => {
-                let file = tempfile::tempfile_in(&self.directory)
-                    .with_context(|| format!("cannot create a spill file in {}", self.directory.display()))?;
+                let file = tempfile::tempfile_in(&self.directory).with_context(|| {
+                    format!("cannot create a spill file in {}", self.directory.display())
+                })?;
                 entry.insert(Arc::new(file)).clone()
             }
         })

@@ -20,17 +20,21 @@ pub(crate) struct Read {
 
 impl Read {
     pub(crate) fn is_local(&self) -> bool {
-        self.storage.url_of(&self.location).is_ok_and(|url| url.starts_with("file:"))
+        self.storage
+            .url_of(&self.location)
+            .is_ok_and(|url| url.starts_with("file:"))
     }
 
-    /// Reads a local file straight into `buffer`. It blocks. `None` means that the file lacks the bytes.
+    /// Reads a local file straight into `buffer`. It blocks. `None` means that the file lacks the
+    /// bytes.
     pub(crate) fn local(&self, buffer: &mut [u8]) -> Result<Option<usize>> {
         let (store, path) = self.storage.resolve(&self.location)?;
         // Outside a tokio runtime, the local store opens the file on the calling thread.
-        match futures::executor::block_on(store.get_opts(&path, GetOptions::default())).map(|got| got.payload) {
-            Ok(GetResultPayload::File(file, path)) => {
-                read_file(&file, self.offset, buffer).with_context(|| format!("cannot read {}", path.display()))
-            }
+        match futures::executor::block_on(store.get_opts(&path, GetOptions::default()))
+            .map(|got| got.payload)
+        {
+            Ok(GetResultPayload::File(file, path)) => read_file(&file, self.offset, buffer)
+                .with_context(|| format!("cannot read {}", path.display())),
             Ok(GetResultPayload::Stream(_)) => anyhow::bail!("{path} is not a local file"),
             Err(object_store::Error::NotFound { .. }) => Ok(None),
             Err(error) => Err(error.into()),
@@ -39,7 +43,14 @@ impl Read {
 
     /// Reads from a remote store, with retries.
     pub(crate) async fn remote(&self, buffer: &mut [u8]) -> Result<Option<usize>> {
-        match self.storage.read(&self.location, self.offset..self.offset.saturating_add(buffer.len() as u64)).await {
+        match self
+            .storage
+            .read(
+                &self.location,
+                self.offset..self.offset.saturating_add(buffer.len() as u64),
+            )
+            .await
+        {
             Ok(bytes) => {
                 buffer.copy_from_slice(&bytes);
                 Ok(Some(bytes.len()))
@@ -67,10 +78,24 @@ pub(crate) struct Uploads(HashMap<u64, Upload>);
 pub(crate) struct Upload(Arc<Mutex<Option<enclave_query_storage::Upload>>>);
 
 impl Uploads {
-    /// An owner's broker chose `name`, and may have the host write nowhere but in that owner's storage.
-    pub(crate) fn create(&mut self, number: u64, storage: &Storage, name: &str, runtime: &Handle) -> Result<()> {
-        ensure!(name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'.'), "{name:?} is not a plain name");
-        self.0.insert(number, Upload(Arc::new(Mutex::new(Some(storage.create(name, runtime)?)))));
+    /// An owner's broker chose `name`, and may have the host write nowhere but in that owner's
+    /// storage.
+    pub(crate) fn create(
+        &mut self,
+        number: u64,
+        storage: &Storage,
+        name: &str,
+        runtime: &Handle,
+    ) -> Result<()> {
+        ensure!(
+            name.bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'.'),
+            "{name:?} is not a plain name"
+        );
+        self.0.insert(
+            number,
+            Upload(Arc::new(Mutex::new(Some(storage.create(name, runtime)?)))),
+        );
         Ok(())
     }
 
@@ -86,7 +111,10 @@ impl Uploads {
 impl Upload {
     pub(crate) fn append(&self, bytes: &[u8]) -> Result<()> {
         let mut upload = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        Ok(upload.as_mut().context("the upload is over")?.write(bytes)?)
+        Ok(upload
+            .as_mut()
+            .context("the upload is over")?
+            .write(bytes)?)
     }
 
     pub(crate) fn finish(self) -> Result<()> {

@@ -1,4 +1,5 @@
-//! The EDP streams that an enclave gets: the standard three, and the ring's. It can open no socket this way.
+//! The EDP streams that an enclave gets: the standard three, and the ring's. It can open no socket
+//! this way.
 
 use std::io::{self, ErrorKind, Write};
 use std::ops::Range;
@@ -20,14 +21,20 @@ pub(crate) struct Streams {
     pub(crate) hooks: Arc<dyn Hooks>,
     /// The enclave's addresses, once it is loaded.
     pub(crate) enclave: Arc<OnceLock<Range<usize>>>,
-    /// Whether the enclave serves analysts. The process's stdin and stdout are then the supervisor's sockets.
+    /// Whether the enclave serves analysts. The process's stdin and stdout are then the
+    /// supervisor's sockets.
     pub(crate) is_service: bool,
 }
 
 impl StreamRouter for Streams {
     fn basic_streams(&self) -> Vec<Box<dyn AsyncStream>> {
         if self.is_service {
-            let log = || Box::new(tokio::io::join(tokio::io::empty(), Unbuffered(io::stderr()))) as _;
+            let log = || {
+                Box::new(tokio::io::join(
+                    tokio::io::empty(),
+                    Unbuffered(io::stderr()),
+                )) as _
+            };
             return vec![log(), log(), log()];
         }
         // Fortanix's own standard input never ends, and drops what arrives quickly.
@@ -46,7 +53,10 @@ impl StreamRouter for Streams {
         let (abi::STREAM, Some(peer)) = (name, peer) else {
             return ready(Err(ErrorKind::PermissionDenied.into())).boxed();
         };
-        *peer = self.hooks.ring_address(&self.ring, self.enclave.wait().clone()).to_string();
+        *peer = self
+            .hooks
+            .ring_address(&self.ring, self.enclave.wait().clone())
+            .to_string();
         // This runs on Fortanix's runtime, which drops its tasks as soon as the enclave stops.
         let notice = StopNotice(self.hooks.clone());
         tokio::spawn(pending::<()>().map(move |()| drop(notice)));
@@ -74,10 +84,19 @@ impl Drop for StopNotice {
 struct Unbuffered<W>(W);
 
 impl<W: Write + Unpin> AsyncWrite for Unbuffered<W> {
-    fn poll_write(mut self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        // The enclave aborts on an error number that its ABI does not list, such as that of a full disk.
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
+        // The enclave aborts on an error number that its ABI does not list, such as that of a full
+        // disk.
         let written = self.0.write_all(bytes).and_then(|()| self.0.flush());
-        Poll::Ready(written.map(|()| bytes.len()).map_err(|_| ErrorKind::BrokenPipe.into()))
+        Poll::Ready(
+            written
+                .map(|()| bytes.len())
+                .map_err(|_| ErrorKind::BrokenPipe.into()),
+        )
     }
 
     fn poll_flush(self: Pin<&mut Self>, _: &mut Context<'_>) -> Poll<io::Result<()>> {
@@ -93,7 +112,11 @@ impl<W: Write + Unpin> AsyncWrite for Unbuffered<W> {
 struct RingStream(Arc<Ring>);
 
 impl AsyncRead for RingStream {
-    fn poll_read(self: Pin<&mut Self>, context: &mut Context<'_>, to: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        to: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         std::task::ready!(self.0.poll_enclave_woken(context));
         to.put_slice(&[0][..to.remaining().min(1)]);
         Poll::Ready(Ok(()))
@@ -101,7 +124,11 @@ impl AsyncRead for RingStream {
 }
 
 impl AsyncWrite for RingStream {
-    fn poll_write(self: Pin<&mut Self>, _: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         self.0.wake_host();
         Poll::Ready(Ok(bytes.len()))
     }

@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use enclave_query_ring::abi::Operation;
 use enclave_query_ring::host::Request;
 
-use crate::hooks::Hooks;
 use crate::counters::Counters;
+use crate::hooks::Hooks;
 use crate::launch::Launch;
 
 /// How long the other threads of an enclave that has stopped get to leave it.
@@ -25,18 +25,29 @@ struct Supervised {
 }
 
 impl Launch {
-    /// Runs the enclave in a process that a [`Supervisor`](crate::Supervisor) started, and that ends when it does.
+    /// Runs the enclave in a process that a [`Supervisor`](crate::Supervisor) started, and that
+    /// ends when it does.
     pub fn run_supervised(mut self) -> Result<()> {
         let link = UnixStream::from(io::stdout().as_fd().try_clone_to_owned()?);
-        link.peer_addr().context("no supervisor started this process")?;
+        link.peer_addr()
+            .context("no supervisor started this process")?;
         let questions = BufReader::new(link.try_clone()?);
-        let runner = Arc::new(Supervised { link: link.into(), counters: Counters::default(), serving: Once::new() });
+        let runner = Arc::new(Supervised {
+            link: link.into(),
+            counters: Counters::default(),
+            serving: Once::new(),
+        });
         self.listener = Some(io::stdin().as_fd().try_clone_to_owned()?.into());
         self.hooks = runner.clone();
-        thread::Builder::new().name("supervisor".to_owned()).spawn(move || {
-            questions.bytes().map_while(Result::ok).for_each(|_| runner.report());
-            process::exit(0)
-        })?;
+        thread::Builder::new()
+            .name("supervisor".to_owned())
+            .spawn(move || {
+                questions
+                    .bytes()
+                    .map_while(Result::ok)
+                    .for_each(|_| runner.report());
+                process::exit(0)
+            })?;
         self.run()
     }
 }
@@ -45,7 +56,11 @@ impl Supervised {
     fn report(&self) {
         let line = format!("{}\n", serde_json::json!(self.counters.read()));
         // It fails only once the supervisor has gone.
-        let _ = self.link.lock().unwrap_or_else(PoisonError::into_inner).write_all(line.as_bytes());
+        let _ = self
+            .link
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .write_all(line.as_bytes());
     }
 }
 
@@ -62,7 +77,8 @@ impl Hooks for Supervised {
         request.complete(status, length);
     }
 
-    /// Fortanix's runner waits for every thread, and one that is deep in a query might never come out.
+    /// Fortanix's runner waits for every thread, and one that is deep in a query might never come
+    /// out.
     fn stopped(&self) {
         thread::spawn(|| {
             thread::sleep(GRACE);

@@ -1,4 +1,5 @@
-//! A manifest, its schema, and a block list. Whatever parses must come back the same from its own text.
+//! A manifest, its schema, and a block list. Whatever parses must come back the same from its own
+//! text.
 #![no_main]
 
 mod caught;
@@ -17,9 +18,19 @@ libfuzzer_sys::fuzz_target!(init: caught::let_arrow_unwind(), |bytes: &[u8]| {
 });
 
 fn check(json: &[u8]) {
-    let Ok(manifest) = Manifest::parse(json) else { return };
-    assert!(manifest.files.iter().all(|file| file.rows <= manifest.rows()));
-    assert_eq!(Manifest::parse(&serde_json::to_vec(&manifest).unwrap()).unwrap(), manifest);
+    let Ok(manifest) = Manifest::parse(json) else {
+        return;
+    };
+    assert!(
+        manifest
+            .files
+            .iter()
+            .all(|file| file.rows <= manifest.rows())
+    );
+    assert_eq!(
+        Manifest::parse(&serde_json::to_vec(&manifest).unwrap()).unwrap(),
+        manifest
+    );
 }
 
 /// The input as a block list that a manifest vouches for, and then as blocks of its file.
@@ -30,11 +41,20 @@ fn check_block_list(bytes: &[u8]) {
         "location": "f", "size": size, "rows": 1, "block_list": "b", "block_list_digest": Digest::of(bytes),
         "envelopes": { "footer": { "direct": "k" } },
     });
-    let Ok(blocks) = BlockList::open(bytes, &serde_json::from_value(file).unwrap()) else { return };
-    for offset in [0, size / 2, size.saturating_sub(bytes.len() as u64), u64::MAX] {
+    let Ok(blocks) = BlockList::open(bytes, &serde_json::from_value(file).unwrap()) else {
+        return;
+    };
+    for offset in [
+        0,
+        size / 2,
+        size.saturating_sub(bytes.len() as u64),
+        u64::MAX,
+    ] {
         let covering = blocks.covering(&(offset..offset.saturating_add(1)));
         assert!(covering.end <= size);
         // Nothing can hold its own digest.
-        assert!(blocks.verify(offset, bytes).is_err() && blocks.verify(covering.start, bytes).is_err());
+        assert!(
+            blocks.verify(offset, bytes).is_err() && blocks.verify(covering.start, bytes).is_err()
+        );
     }
 }

@@ -1,8 +1,8 @@
 //! All of `pages`, with the `parquet` crate's reader as the oracle.
 //!
-//! Each input is a recipe for a file: a column's type, values and nulls, its encodings, and bytes of
-//! its pages to change. Where both readers give rows, they are the same rows. A file with no change must be
-//! read, and no change may get past an encrypted one.
+//! Each input is a recipe for a file: a column's type, values and nulls, its encodings, and bytes
+//! of its pages to change. Where both readers give rows, they are the same rows. A file with no
+//! change must be read, and no change may get past an encrypted one.
 #![no_main]
 
 mod caught;
@@ -14,7 +14,9 @@ use arbitrary::Arbitrary;
 use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, UInt32Array};
 use arrow::compute::{cast, concat, take};
 use arrow::datatypes::{DataType, TimeUnit};
-use enclave_query_dataset::{BlockList, BlockListBuilder, DataFile, Digest, Envelope, Envelopes, FileKeys, Key};
+use enclave_query_dataset::{
+    BlockList, BlockListBuilder, DataFile, Digest, Envelope, Envelopes, FileKeys, Key,
+};
 use enclave_query_pages::{Decoders, Footer, Result, RowGroupReader, Trailer, VerifiedRanges};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding};
@@ -82,7 +84,11 @@ fn check(recipe: &Recipe) {
     let read = |decoders| {
         let batch_rows = usize::from(recipe.batch_rows) + 1;
         // The `parquet` crate panics on some damaged pages. A panic of ours has aborted by now.
-        catch_unwind(AssertUnwindSafe(|| read(&footer, &file, batch_rows, decoders).ok())).ok().flatten()
+        catch_unwind(AssertUnwindSafe(|| {
+            read(&footer, &file, batch_rows, decoders).ok()
+        }))
+        .ok()
+        .flatten()
     };
     let ours = read(Decoders::Fastest);
     if file == original {
@@ -97,12 +103,20 @@ fn check(recipe: &Recipe) {
 impl Recipe {
     fn column(&self) -> ArrayRef {
         let runs = self.runs.iter().take(200).map(|&(value, count)| {
-            let count = if count < 128 { 1 } else { usize::from(count) - 127 };
+            let count = if count < 128 {
+                1
+            } else {
+                usize::from(count) - 127
+            };
             std::iter::repeat_n(value.map(|value| value >> (self.shift % 64)), count)
         });
         let numbers: ArrayRef = Arc::new(runs.flatten().collect::<Int64Array>());
         match &TYPES[usize::from(self.data_type) % TYPES.len()] {
-            DataType::Date32 => cast(&cast(&numbers, &DataType::Int32).unwrap(), &DataType::Date32).unwrap(),
+            DataType::Date32 => cast(
+                &cast(&numbers, &DataType::Int32).unwrap(),
+                &DataType::Date32,
+            )
+            .unwrap(),
             other => cast(&numbers, other).unwrap(),
         }
     }
@@ -111,26 +125,44 @@ impl Recipe {
         let page_rows = usize::from(self.page_rows) + 1;
         let is_integer = column.data_type().is_primitive() && !column.data_type().is_floating();
         let mut properties = WriterProperties::builder()
-            .set_writer_version(if self.is_version_2 { WriterVersion::PARQUET_2_0 } else { WriterVersion::PARQUET_1_0 })
-            .set_compression(if self.is_compressed { Compression::SNAPPY } else { Compression::UNCOMPRESSED })
-            .set_encoding(if self.prefers_delta && is_integer { Encoding::DELTA_BINARY_PACKED } else { Encoding::PLAIN })
+            .set_writer_version(if self.is_version_2 {
+                WriterVersion::PARQUET_2_0
+            } else {
+                WriterVersion::PARQUET_1_0
+            })
+            .set_compression(if self.is_compressed {
+                Compression::SNAPPY
+            } else {
+                Compression::UNCOMPRESSED
+            })
+            .set_encoding(if self.prefers_delta && is_integer {
+                Encoding::DELTA_BINARY_PACKED
+            } else {
+                Encoding::PLAIN
+            })
             .set_dictionary_enabled(self.dictionary.is_some())
             .set_dictionary_page_size_limit(16 * usize::from(self.dictionary.unwrap_or(0)) + 1)
             .set_write_batch_size(page_rows)
             .set_data_page_row_count_limit(page_rows);
         if self.is_encrypted {
-            let encryption = FileEncryptionProperties::builder(KEY.into()).build().unwrap();
+            let encryption = FileEncryptionProperties::builder(KEY.into())
+                .build()
+                .unwrap();
             properties = properties.with_file_encryption_properties(encryption);
         }
         let batch = RecordBatch::try_from_iter([("c", column.clone())]).unwrap();
-        let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
+        let mut writer =
+            ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties.build())).unwrap();
         writer.write(&batch).unwrap();
         writer.into_inner().unwrap()
     }
 }
 
 fn read_footer(file: &[u8]) -> Footer {
-    let keys = FileKeys { footer: Key::new(KEY.into()), columns: Default::default() };
+    let keys = FileKeys {
+        footer: Key::new(KEY.into()),
+        columns: Default::default(),
+    };
     Footer::read(&verified(file), keys, None).unwrap()
 }
 
@@ -148,7 +180,9 @@ fn read(footer: &Footer, file: &[u8], batch_rows: usize, decoders: Decoders) -> 
         }
         batches.push(values);
     }
-    Ok(concat(&batches.iter().map(AsRef::as_ref).collect::<Vec<_>>())?)
+    Ok(concat(
+        &batches.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+    )?)
 }
 
 /// As an owner who committed these bytes would vouch for them.
@@ -163,9 +197,15 @@ fn verified(file: &[u8]) -> VerifiedRanges {
         partition: Default::default(),
         block_list: String::new(),
         block_list_digest: Digest::of(&blocks),
-        envelopes: Envelopes { footer: Envelope::Direct(String::new()), columns: Default::default() },
+        envelopes: Envelopes {
+            footer: Envelope::Direct(String::new()),
+            columns: Default::default(),
+        },
         aad_prefix: None,
     };
-    let bytes = BlockList::open(&blocks, &listed).unwrap().verify(0, file.to_vec()).unwrap();
+    let bytes = BlockList::open(&blocks, &listed)
+        .unwrap()
+        .verify(0, file.to_vec())
+        .unwrap();
     VerifiedRanges::new(listed.size, [(0, bytes)])
 }

@@ -1,4 +1,5 @@
-//! Frames, and every message of the three protocols. Whatever is received must be sent again as the same message.
+//! Frames, and every message of the three protocols. Whatever is received must be sent again as the
+//! same message.
 #![no_main]
 
 mod caught;
@@ -29,11 +30,16 @@ libfuzzer_sys::fuzz_target!(init: caught::let_arrow_unwind(), |bytes: &[u8]| {
 });
 
 fn check<T: Serialize + DeserializeOwned>(mut stream: &[u8]) {
-    let Ok(message) = now(frame::receive::<T>(&mut stream, LIMIT)) else { return };
+    let Ok(message) = now(frame::receive::<T>(&mut stream, LIMIT)) else {
+        return;
+    };
     let mut sent = Vec::new();
     now(frame::send(&mut sent, &message)).unwrap();
     let again: T = now(frame::receive(&mut &sent[..], usize::MAX)).unwrap();
-    assert_eq!(serde_json::to_value(again).unwrap(), serde_json::to_value(message).unwrap());
+    assert_eq!(
+        serde_json::to_value(again).unwrap(),
+        serde_json::to_value(message).unwrap()
+    );
 }
 
 /// Slices and vectors never keep a future waiting.

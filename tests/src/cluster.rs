@@ -35,27 +35,55 @@ pub struct Coordinator {
 impl Cluster {
     /// Publishes `big` and `small`, and starts the broker.
     pub fn publish() -> Self {
-        let (folder, rows) = (Folder::simulated(), numbers(ROWS));
+        let folder = Folder::simulated();
+        let rows = numbers(ROWS);
         folder.publish("small", &[rows.slice(0, 1000)]);
         folder.publish("big", &[rows]);
-        Self { broker: folder.broker(), folder }
+        Self {
+            broker: folder.broker(),
+            folder,
+        }
     }
 
     /// Starts a worker, with more flags.
     pub fn worker(&self, flags: &[&str]) -> Server {
-        self.folder.start(&[&["serve", "--worker", "--broker", &self.broker.address], flags].concat())
+        self.folder.start(
+            &[
+                &["serve", "--worker", "--broker", &self.broker.address],
+                flags,
+            ]
+            .concat(),
+        )
     }
 
     /// Starts a service that has these workers, if any.
     pub async fn coordinator(&self, workers: &[&str]) -> Coordinator {
         let list = workers.join(",");
-        let listed: &[&str] = if workers.is_empty() { &[] } else { &["--workers", &list] };
-        let service =
-            self.folder.start(&[&["serve", "--threads", "2", "--broker", &self.broker.address], listed].concat());
-        let profile = self.folder.write(format!("{}.toml", service.id()), self.folder.profile(&service.address));
+        let listed: &[&str] = if workers.is_empty() {
+            &[]
+        } else {
+            &["--workers", &list]
+        };
+        let service = self.folder.start(
+            &[
+                &["serve", "--threads", "2", "--broker", &self.broker.address],
+                listed,
+            ]
+            .concat(),
+        );
+        let profile = self.folder.write(
+            format!("{}.toml", service.id()),
+            self.folder.profile(&service.address),
+        );
         let identity = Identity::load(self.folder.path("analyst.key")).unwrap();
-        let session = Session::connect(&Profile::load(&profile).unwrap(), &identity).await.unwrap();
-        Coordinator { session, profile, _service: service }
+        let session = Session::connect(&Profile::load(&profile).unwrap(), &identity)
+            .await
+            .unwrap();
+        Coordinator {
+            session,
+            profile,
+            _service: service,
+        }
     }
 
     /// The audit log's lines for one kind of event.
@@ -73,6 +101,9 @@ impl Coordinator {
     pub async fn ask(&mut self, sql: &str) -> Result<(String, Vec<WorkerStatistics>)> {
         let mut rows = self.session.query(sql, None).await?;
         let batches: Vec<_> = (&mut rows).try_collect().await?;
-        Ok((pretty_format_batches(&batches).unwrap().to_string(), rows.trailer().unwrap().statistics.workers.clone()))
+        Ok((
+            pretty_format_batches(&batches).unwrap().to_string(),
+            rows.trailer().unwrap().statistics.workers.clone(),
+        ))
     }
 }

@@ -13,7 +13,8 @@ use parquet::arrow::ArrowWriter;
 use tempfile::{NamedTempFile, TempDir};
 
 /// A query with more rows than any test waits for.
-pub const ENDLESS: &str = "SELECT value FROM (SELECT unnest(range(1000000)) AS value), (SELECT unnest(range(1000000)))";
+pub const ENDLESS: &str =
+    "SELECT value FROM (SELECT unnest(range(1000000)) AS value), (SELECT unnest(range(1000000)))";
 
 /// A temporary folder. Commands run with it as their current folder.
 #[derive(Debug)]
@@ -30,7 +31,8 @@ pub struct Outcome {
     pub stderr: String,
 }
 
-/// A running `broker`, `serve` or `proxy`. It is killed when it is dropped, and ends if the tests do.
+/// A running `broker`, `serve` or `proxy`. It is killed when it is dropped, and ends if the tests
+/// do.
 #[derive(Debug)]
 pub struct Server {
     /// Where it listens, as `127.0.0.1:PORT`.
@@ -53,13 +55,25 @@ pub struct Deployed {
 
 /// The `enclave-query` program, which cargo builds beside the tests' own folder.
 pub fn program() -> PathBuf {
-    let program = std::env::current_exe().unwrap().ancestors().nth(2).unwrap().join("enclave-query");
-    assert!(program.is_file(), "{} is not built: run the tests with `cargo xtask test`", program.display());
+    let program = std::env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(2)
+        .unwrap()
+        .join("enclave-query");
+    assert!(
+        program.is_file(),
+        "{} is not built: run the tests with `cargo xtask test`",
+        program.display()
+    );
     program
 }
 
 /// Runs `sql` to its end.
-pub async fn collect(session: &mut Session, sql: &str) -> enclave_query_client::Result<Vec<RecordBatch>> {
+pub async fn collect(
+    session: &mut Session,
+    sql: &str,
+) -> enclave_query_client::Result<Vec<RecordBatch>> {
     session.query(sql, None).await?.try_collect().await
 }
 
@@ -117,7 +131,11 @@ impl Folder {
     /// A script of `tests/python`, to be run in it.
     pub fn python(&self, script: &str) -> Command {
         let mut command = self.other_command("python3");
-        command.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("python").join(script));
+        command.arg(
+            Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("python")
+                .join(script),
+        );
         command
     }
 
@@ -134,8 +152,11 @@ impl Folder {
     /// Writes a plain Parquet file in it, and gives its path.
     pub fn write_parquet(&self, file: impl AsRef<Path>, batches: &[RecordBatch]) -> PathBuf {
         let path = self.path(file);
-        let mut writer = ArrowWriter::try_new(File::create(&path).unwrap(), batches[0].schema(), None).unwrap();
-        batches.iter().for_each(|batch| writer.write(batch).unwrap());
+        let mut writer =
+            ArrowWriter::try_new(File::create(&path).unwrap(), batches[0].schema(), None).unwrap();
+        batches
+            .iter()
+            .for_each(|batch| writer.write(batch).unwrap());
         writer.close().unwrap();
         path
     }
@@ -144,12 +165,20 @@ impl Folder {
     pub fn publish(&self, table: &str, batches: &[RecordBatch]) {
         let elsewhere = Self::empty();
         let input = elsewhere.write_parquet("input.parquet", batches);
-        self.run(["publish", table, input.to_str().unwrap()]).success();
+        self.run(["publish", table, input.to_str().unwrap()])
+            .success();
     }
 
     /// Starts `broker`, `serve` or `proxy`, with its arguments, on a free port.
     pub fn start(&self, arguments: &[&str]) -> Server {
-        Server::start(self.command(["--child"].iter().chain(arguments).chain(&["--listen", "127.0.0.1:0"])))
+        Server::start(
+            self.command(
+                ["--child"]
+                    .iter()
+                    .chain(arguments)
+                    .chain(&["--listen", "127.0.0.1:0"]),
+            ),
+        )
     }
 
     /// Starts the broker.
@@ -162,19 +191,28 @@ impl Folder {
         let broker = self.broker();
         let service = self.start(&["serve", "--broker", &broker.address]);
         let profile = self.write("profile.toml", self.profile(&service.address));
-        Deployed { broker, service, profile, identity: self.path("analyst.key") }
+        Deployed {
+            broker,
+            service,
+            profile,
+            identity: self.path("analyst.key"),
+        }
     }
 
     /// The text of this owner's profile for a service at `address`.
     pub fn profile(&self, address: &str) -> String {
-        self.run(["profile", "export", "--service", address]).success()
+        self.run(["profile", "export", "--service", address])
+            .success()
     }
 }
 
 impl Outcome {
     /// Runs `command` to its end.
     pub fn of(command: &mut Command) -> Self {
-        command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}")).into()
+        command
+            .output()
+            .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"))
+            .into()
     }
 
     /// Asserts that it succeeded, and gives its stdout.
@@ -188,7 +226,11 @@ impl Outcome {
     #[track_caller]
     pub fn failure(self, status: i32, reason: &str) -> Self {
         assert_eq!(self.status, Some(status), "{}{}", self.stdout, self.stderr);
-        assert!(self.stderr.contains(reason), "{reason:?} is not in: {}", self.stderr);
+        assert!(
+            self.stderr.contains(reason),
+            "{reason:?} is not in: {}",
+            self.stderr
+        );
         self
     }
 }
@@ -196,7 +238,11 @@ impl Outcome {
 impl From<Output> for Outcome {
     fn from(output: Output) -> Self {
         let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
-        Self { status: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Self {
+            status: output.status.code(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 }
 
@@ -204,10 +250,20 @@ impl Server {
     /// Starts `command`, and waits for it to say where it listens.
     pub fn start(mut command: Command) -> Self {
         let log = NamedTempFile::new().unwrap();
-        let process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log.reopen().unwrap()).spawn();
-        let mut server = Self { address: String::new(), process: process.unwrap(), log };
+        let process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(log.reopen().unwrap())
+            .spawn();
+        let mut server = Self {
+            address: String::new(),
+            process: process.unwrap(),
+            log,
+        };
         let mut line = String::new();
-        BufReader::new(server.process.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+        BufReader::new(server.process.stdout.as_mut().unwrap())
+            .read_line(&mut line)
+            .unwrap();
         let Some(address) = line.trim_end().strip_prefix("listening on ") else {
             panic!("{command:?} did not start: {line}{}", server.log())
         };
@@ -256,6 +312,11 @@ impl Deployed {
 
     /// A new session of the analyst whose private key is at `identity`.
     pub async fn connect_as(&self, identity: &Path) -> Session {
-        Session::connect(&Profile::load(&self.profile).unwrap(), &Identity::load(identity).unwrap()).await.unwrap()
+        Session::connect(
+            &Profile::load(&self.profile).unwrap(),
+            &Identity::load(identity).unwrap(),
+        )
+        .await
+        .unwrap()
     }
 }

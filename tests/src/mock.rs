@@ -1,4 +1,5 @@
-//! A stand-in for the service, with a simulated quote. It answers as no real enclave would, and shows what it was sent.
+//! A stand-in for the service, with a simulated quote. It answers as no real enclave would, and
+//! shows what it was sent.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -49,31 +50,52 @@ type Answers = Arc<BTreeMap<String, Vec<Step>>>;
 /// `batches` as one Arrow IPC stream.
 pub fn ipc(batches: &[RecordBatch]) -> Vec<u8> {
     let mut writer = StreamWriter::try_new(Vec::new(), batches[0].schema_ref()).unwrap();
-    batches.iter().for_each(|batch| writer.write(batch).unwrap());
+    batches
+        .iter()
+        .for_each(|batch| writer.write(batch).unwrap());
     writer.into_inner().unwrap()
 }
 
 impl Mock {
     /// Answers each of these statements with its steps.
     pub fn start(answers: impl IntoIterator<Item = (&'static str, Vec<Step>)>) -> Self {
-        let answers: Answers = Arc::new(answers.into_iter().map(|(sql, steps)| (sql.to_owned(), steps)).collect());
+        let answers: Answers = Arc::new(
+            answers
+                .into_iter()
+                .map(|(sql, steps)| (sql.to_owned(), steps))
+                .collect(),
+        );
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let address = listener.local_addr().unwrap().to_string();
-        let (heard, (running, stopped)) = (Arc::new(Mutex::default()), oneshot::channel());
-        let (acceptor, log) = (acceptor(), Arc::clone(&heard));
+        let heard = Arc::new(Mutex::default());
+        let (running, stopped) = oneshot::channel();
+        let acceptor = acceptor();
+        let log = Arc::clone(&heard);
         let accept = async move {
             let listener = tokio::net::TcpListener::from_std(listener).unwrap();
             while let Ok((stream, _)) = listener.accept().await {
-                tokio::spawn(serve(acceptor.clone(), stream, answers.clone(), log.clone()));
+                tokio::spawn(serve(
+                    acceptor.clone(),
+                    stream,
+                    answers.clone(),
+                    log.clone(),
+                ));
             }
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+            .unwrap();
         std::thread::spawn(move || {
             runtime.spawn(accept);
             runtime.block_on(stopped)
         });
-        Self { address, heard, _running: running }
+        Self {
+            address,
+            heard,
+            _running: running,
+        }
     }
 
     /// The text of a profile that accepts it.
@@ -93,20 +115,32 @@ impl Mock {
 }
 
 fn acceptor() -> TlsAcceptor {
-    let deployment = Deployment { owners: [("acme".parse().unwrap(), OWNER)].into() };
+    let deployment = Deployment {
+        owners: [("acme".parse().unwrap(), OWNER)].into(),
+    };
     let key = EnclaveKey::generate(Enforced::all()).unwrap();
     let mut report = Report::try_copy_from(&[0; Report::UNPADDED_SIZE]).unwrap();
     report.attributes.flags = AttributesFlags::INIT | AttributesFlags::MODE64BIT;
     report.mrenclave = MEASUREMENT;
     report.reportdata = key.report_data(&deployment);
     let quote = QuotingEnclave::new().unwrap().quote(&report).unwrap();
-    key.certify(&deployment, &quote).unwrap().service_config().into()
+    key.certify(&deployment, &quote)
+        .unwrap()
+        .service_config()
+        .into()
 }
 
-async fn serve(tls: TlsAcceptor, tcp: TcpStream, answers: Answers, heard: Arc<Mutex<Vec<String>>>) -> io::Result<()> {
+async fn serve(
+    tls: TlsAcceptor,
+    tcp: TcpStream,
+    answers: Answers,
+    heard: Arc<Mutex<Vec<String>>>,
+) -> io::Result<()> {
     let mut stream = tls.accept(tcp).await?;
     loop {
-        let Request::Query { sql } = frame::receive(&mut stream, MAX_REQUEST).await? else { continue };
+        let Request::Query { sql } = frame::receive(&mut stream, MAX_REQUEST).await? else {
+            continue;
+        };
         frame::read(&mut stream, MAX_REQUEST).await?;
         heard.lock().unwrap().push(sql.clone());
         for step in &answers[&sql] {
@@ -122,9 +156,16 @@ async fn serve(tls: TlsAcceptor, tcp: TcpStream, answers: Answers, heard: Arc<Mu
                     frame::send(&mut stream, &Reply::Done(trailer)).await?;
                 }
                 Step::AwaitCancel => {
-                    assert!(matches!(frame::receive(&mut stream, MAX_REQUEST).await?, Request::Cancel));
+                    assert!(matches!(
+                        frame::receive(&mut stream, MAX_REQUEST).await?,
+                        Request::Cancel
+                    ));
                     heard.lock().unwrap().push("cancel".into());
-                    frame::send(&mut stream, &Reply::Failed(Failure::new(Kind::Cancelled, "as asked"))).await?;
+                    frame::send(
+                        &mut stream,
+                        &Reply::Failed(Failure::new(Kind::Cancelled, "as asked")),
+                    )
+                    .await?;
                 }
                 Step::Close => return stream.shutdown().await,
             }

@@ -47,7 +47,10 @@ impl Pair {
             folder.run(["publish", table, "rows.csv"]).success();
             Site::new(folder)
         };
-        let pair = Self { shop: site("shop", "purchases", PURCHASES), news: site("news", "views", VIEWS) };
+        let pair = Self {
+            shop: site("shop", "purchases", PURCHASES),
+            news: site("news", "views", VIEWS),
+        };
         introduce(&pair.shop, &pair.news.folder);
         introduce(&pair.news, &pair.shop.folder);
         pair
@@ -60,7 +63,8 @@ impl Pair {
 
     /// Starts the service in a host's folder.
     pub fn serve(&self) -> Service {
-        let (host, alice) = (Folder::empty(), Folder::empty());
+        let host = Folder::empty();
+        let alice = Folder::empty();
         host.run(["init", "--host", "--simulate"]).success();
         let key = alice.run(["identity", "new"]).success().trim().to_owned();
         for site in [&self.shop, &self.news] {
@@ -69,19 +73,28 @@ impl Pair {
         }
         let service = host.start(&["serve"]);
         alice.write("profile.toml", self.shop.folder.profile(&service.address));
-        Service { alice, key, _running: (service, host) }
+        Service {
+            alice,
+            key,
+            _running: (service, host),
+        }
     }
 
     /// Has both owners approve a query for alice.
     pub fn approve(&self, name: &str, sql: &str, flags: &[&str]) {
-        self.folders().into_iter().for_each(|owner| approve(owner, name, sql, flags));
+        self.folders()
+            .into_iter()
+            .for_each(|owner| approve(owner, name, sql, flags));
     }
 
-    /// Starts the probe for both owners, under a host that tells `lie`. What it records is in the shop's
-    /// folder.
+    /// Starts the probe for both owners, under a host that tells `lie`. What it records is in the
+    /// shop's folder.
     pub fn probe(&self, lie: &str, settings: &[&str]) -> Probe {
         let both = |of: fn(&Site) -> String| format!("{},{}", of(&self.shop), of(&self.news));
-        let mut command = self.shop.folder.other_command(program().with_file_name("crooked-host"));
+        let mut command = self
+            .shop
+            .folder
+            .other_command(program().with_file_name("crooked-host"));
         command.arg(image("probe.sgxs")).arg("shop,news").args([
             both(|site| site.key.clone()),
             both(|site| site.broker.address.clone()),
@@ -95,37 +108,84 @@ impl Pair {
 impl Service {
     /// A new session of alice's.
     pub async fn connect(&self) -> Session {
-        let (profile, identity) = (self.alice.path("profile.toml"), self.alice.path("analyst.key"));
-        Session::connect(&Profile::load(profile).unwrap(), &Identity::load(identity).unwrap()).await.unwrap()
+        let profile = self.alice.path("profile.toml");
+        let identity = self.alice.path("analyst.key");
+        Session::connect(
+            &Profile::load(profile).unwrap(),
+            &Identity::load(identity).unwrap(),
+        )
+        .await
+        .unwrap()
     }
 
     /// Runs `sql --format csv` as alice.
     pub fn sql(&self, arguments: &[&str]) -> Outcome {
-        self.alice.run(["sql", "--profile", "profile.toml", "--format", "csv"].iter().chain(arguments))
+        self.alice.run(
+            ["sql", "--profile", "profile.toml", "--format", "csv"]
+                .iter()
+                .chain(arguments),
+        )
     }
 }
 
 /// Has one owner approve a query for alice.
 pub fn approve(owner: &Folder, name: &str, sql: &str, flags: &[&str]) {
     owner.write("query.sql", sql);
-    owner.run(["query", "approve", name, "--file", "query.sql", "--analysts", "alice"].iter().chain(flags)).success();
+    owner
+        .run(
+            [
+                "query",
+                "approve",
+                name,
+                "--file",
+                "query.sql",
+                "--analysts",
+                "alice",
+            ]
+            .iter()
+            .chain(flags),
+        )
+        .success();
 }
 
 /// Runs an approved query to its end, and gives its rows as [`text`] does.
-pub async fn run(session: &mut Session, query: &str, values: &[(&str, &str)]) -> enclave_query_client::Result<String> {
-    Ok(text(&session.run(query, values).await?.try_collect::<Vec<_>>().await?))
+pub async fn run(
+    session: &mut Session,
+    query: &str,
+    values: &[(&str, &str)],
+) -> enclave_query_client::Result<String> {
+    Ok(text(
+        &session
+            .run(query, values)
+            .await?
+            .try_collect::<Vec<_>>()
+            .await?,
+    ))
 }
 
 /// Rows, with commas between cells and semicolons between rows.
 pub fn text(batches: &[RecordBatch]) -> String {
     let row = |batch: &RecordBatch, row| {
-        batch.columns().iter().map(|column| array_value_to_string(column, row).unwrap()).collect::<Vec<_>>().join(",")
+        batch
+            .columns()
+            .iter()
+            .map(|column| array_value_to_string(column, row).unwrap())
+            .collect::<Vec<_>>()
+            .join(",")
     };
-    let rows = batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |index| row(batch, index)));
+    let rows = batches
+        .iter()
+        .flat_map(|batch| (0..batch.num_rows()).map(move |index| row(batch, index)));
     rows.collect::<Vec<_>>().join(";")
 }
 
 fn introduce(owner: &Site, to: &Folder) {
-    to.write("owner.toml", owner.folder.run(["owner", "export", "--broker", &owner.broker.address]).success());
+    to.write(
+        "owner.toml",
+        owner
+            .folder
+            .run(["owner", "export", "--broker", &owner.broker.address])
+            .success(),
+    );
     to.run(["owner", "add", "owner.toml"]).success();
 }

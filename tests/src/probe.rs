@@ -32,16 +32,33 @@ pub struct Answer(pub Value);
 
 /// A file among the images that `cargo xtask` built.
 pub fn image(file: &str) -> PathBuf {
-    PathBuf::from(std::env::var_os("ENCLAVE_QUERY_IMAGES").expect("run the tests with `cargo xtask test`")).join(file)
+    PathBuf::from(
+        std::env::var_os("ENCLAVE_QUERY_IMAGES").expect("run the tests with `cargo xtask test`"),
+    )
+    .join(file)
 }
 
-/// Rows with a rising `id`, a `key` that is the same numbers in a scattered order, and a `text` that does not compress.
+/// Rows with a rising `id`, a `key` that is the same numbers in a scattered order, and a `text`
+/// that does not compress.
 pub fn numbers(rows: i64) -> RecordBatch {
-    let text = |id: i64| format!("{:032x}", (id as u128 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835));
+    let text = |id: i64| {
+        format!(
+            "{:032x}",
+            (id as u128 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835)
+        )
+    };
     let columns: [(_, ArrayRef); 3] = [
         ("id", Arc::new(Int64Array::from_iter_values(0..rows))),
-        ("key", Arc::new(Int64Array::from_iter_values((0..rows).map(|id| id * 1_000_003 % rows)))),
-        ("text", Arc::new(StringArray::from_iter_values((0..rows).map(text)))),
+        (
+            "key",
+            Arc::new(Int64Array::from_iter_values(
+                (0..rows).map(|id| id * 1_000_003 % rows),
+            )),
+        ),
+        (
+            "text",
+            Arc::new(StringArray::from_iter_values((0..rows).map(text))),
+        ),
     ];
     RecordBatch::try_from_iter(columns).unwrap()
 }
@@ -50,10 +67,22 @@ impl Site {
     /// Approves the probe in `folder`, and starts its broker.
     pub fn new(folder: Folder) -> Self {
         folder
-            .run(["policy", "approve", "--name", "probe", "--tables", "*", image("probe.sgxs").to_str().unwrap()])
+            .run([
+                "policy",
+                "approve",
+                "--name",
+                "probe",
+                "--tables",
+                "*",
+                image("probe.sgxs").to_str().unwrap(),
+            ])
             .success();
         let introduction: toml::Table = folder.run(["owner", "export"]).success().parse().unwrap();
-        Self { broker: folder.broker(), key: introduction["key"].as_str().unwrap().to_owned(), folder }
+        Self {
+            broker: folder.broker(),
+            key: introduction["key"].as_str().unwrap().to_owned(),
+            folder,
+        }
     }
 
     /// A site with [`numbers`] published as `numbers`.
@@ -68,10 +97,19 @@ impl Site {
         self.probe_under("none", 0, settings)
     }
 
-    /// Starts the probe under a host that tells `lie`, after `skip` truths. Its stderr goes to `host.log`.
+    /// Starts the probe under a host that tells `lie`, after `skip` truths. Its stderr goes to
+    /// `host.log`.
     pub fn probe_under(&self, lie: &str, skip: usize, settings: &[&str]) -> Probe {
-        let mut command = self.folder.other_command(program().with_file_name("crooked-host"));
-        command.arg(image("probe.sgxs")).args(["local", &self.key, &self.broker.address, "storage", lie]);
+        let mut command = self
+            .folder
+            .other_command(program().with_file_name("crooked-host"));
+        command.arg(image("probe.sgxs")).args([
+            "local",
+            &self.key,
+            &self.broker.address,
+            "storage",
+            lie,
+        ]);
         command.args([&skip.to_string(), "record"]).args(settings);
         Probe::start(command, &self.folder)
     }
@@ -80,22 +118,36 @@ impl Site {
     pub fn without_broker<T>(&mut self, work: impl FnOnce() -> T) {
         self.broker.kill();
         work();
-        self.broker = Server::start(self.folder.command(["--child", "broker", "--listen", &self.broker.address]));
+        self.broker = Server::start(self.folder.command([
+            "--child",
+            "broker",
+            "--listen",
+            &self.broker.address,
+        ]));
     }
 }
 
 impl Probe {
     pub(crate) fn start(mut host: Command, folder: &Folder) -> Self {
         let log = std::fs::File::create(folder.path("host.log")).unwrap();
-        let mut process = host.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
-        Self { answers: BufReader::new(process.stdout.take().unwrap()), process }
+        let mut process = host
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(log)
+            .spawn()
+            .unwrap();
+        Self {
+            answers: BufReader::new(process.stdout.take().unwrap()),
+            process,
+        }
     }
 
     /// Runs one job.
     #[track_caller]
     pub fn job(&mut self, job: Value) -> Answer {
         self.send(&job);
-        self.answer().unwrap_or_else(|| panic!("the enclave stopped on {:.200}", job.to_string()))
+        self.answer()
+            .unwrap_or_else(|| panic!("the enclave stopped on {:.200}", job.to_string()))
     }
 
     /// Starts one job.
@@ -136,10 +188,15 @@ impl Drop for Probe {
 }
 
 impl Answer {
-    /// Asserts that the job succeeded, and gives its rows, with commas between cells and semicolons between rows.
+    /// Asserts that the job succeeded, and gives its rows, with commas between cells and semicolons
+    /// between rows.
     #[track_caller]
     pub fn rows(&self) -> String {
-        self.cells().iter().map(|row| row.join(",")).collect::<Vec<_>>().join(";")
+        self.cells()
+            .iter()
+            .map(|row| row.join(","))
+            .collect::<Vec<_>>()
+            .join(";")
     }
 
     /// Asserts that the job succeeded, and gives its cells.
@@ -153,12 +210,21 @@ impl Answer {
     #[track_caller]
     pub fn fails(&self, kind: &str, reason: &str) {
         assert_eq!(self.0["error"], kind, "{:.600}", self.0.to_string());
-        assert!(self.0["detail"].as_str().unwrap_or_default().contains(reason), "{reason:?} is not in {}", self.0);
+        assert!(
+            self.0["detail"]
+                .as_str()
+                .unwrap_or_default()
+                .contains(reason),
+            "{reason:?} is not in {}",
+            self.0
+        );
     }
 
     /// One of the trailer's statistics.
     #[track_caller]
     pub fn statistic(&self, name: &str) -> u64 {
-        self.0["trailer"]["statistics"][name].as_u64().unwrap_or_else(|| panic!("no {name} in {}", self.0))
+        self.0["trailer"]["statistics"][name]
+            .as_u64()
+            .unwrap_or_else(|| panic!("no {name} in {}", self.0))
     }
 }

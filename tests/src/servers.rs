@@ -1,4 +1,5 @@
-//! Real MinIO, Azurite and Vault on loopback, and a proxy that makes a store unreliable. Each ends when it is dropped.
+//! Real MinIO, Azurite and Vault on loopback, and a proxy that makes a store unreliable. Each ends
+//! when it is dropped.
 
 mod proxy;
 
@@ -21,7 +22,8 @@ const BUCKET: &str = "lake";
 const ACCOUNT: &str = "tester";
 const SECRET: &str = "only-for-these-tests";
 
-/// How to reach a store. The variables hold its endpoint and credentials, so no client asks a metadata address.
+/// How to reach a store. The variables hold its endpoint and credentials, so no client asks a
+/// metadata address.
 #[derive(Debug, Clone)]
 pub struct Access {
     /// An empty bucket or container, as in `s3://lake`.
@@ -64,7 +66,9 @@ impl Access {
 
     /// The same bucket and credentials, at another `127.0.0.1:PORT`.
     pub fn at(&self, address: &str) -> Self {
-        let moved = |(name, value): &(String, String)| (name.clone(), value.replace(&self.address, address));
+        let moved = |(name, value): &(String, String)| {
+            (name.clone(), value.replace(&self.address, address))
+        };
         Self {
             url: self.url.clone(),
             variables: self.variables.iter().map(moved).collect(),
@@ -73,43 +77,80 @@ impl Access {
     }
 
     fn new(scheme: &str, address: &str, variables: &[(&str, &str)]) -> Self {
-        Self { url: format!("{scheme}://{BUCKET}"), variables: owned(variables), address: address.to_owned() }
+        Self {
+            url: format!("{scheme}://{BUCKET}"),
+            variables: owned(variables),
+            address: address.to_owned(),
+        }
     }
 }
 
 impl Store {
     /// Starts MinIO.
     pub fn minio() -> Self {
-        let process = Process::start("minio", "/minio/health/cluster", "200", |command, folder, port| {
-            fs::create_dir_all(folder.path().join("data").join(BUCKET)).unwrap();
-            command.args(["server", "data", "--quiet", "--address", &format!("127.0.0.1:{port}")]);
-            command.envs([("MINIO_ROOT_USER", ACCOUNT), ("MINIO_ROOT_PASSWORD", SECRET)]);
-            command.envs([("MINIO_UPDATE", "off"), ("MINIO_BROWSER", "off"), ("MINIO_CI_CD", "1")]);
-        });
+        let process = Process::start(
+            "minio",
+            "/minio/health/cluster",
+            "200",
+            |command, folder, port| {
+                fs::create_dir_all(folder.path().join("data").join(BUCKET)).unwrap();
+                command.args([
+                    "server",
+                    "data",
+                    "--quiet",
+                    "--address",
+                    &format!("127.0.0.1:{port}"),
+                ]);
+                command.envs([
+                    ("MINIO_ROOT_USER", ACCOUNT),
+                    ("MINIO_ROOT_PASSWORD", SECRET),
+                ]);
+                command.envs([
+                    ("MINIO_UPDATE", "off"),
+                    ("MINIO_BROWSER", "off"),
+                    ("MINIO_CI_CD", "1"),
+                ]);
+            },
+        );
         let variables = [
             ("AWS_ENDPOINT_URL", &*format!("http://{}", process.address)),
             ("AWS_ACCESS_KEY_ID", ACCOUNT),
             ("AWS_SECRET_ACCESS_KEY", SECRET),
             ("AWS_REGION", "us-east-1"),
         ];
-        Self { access: Access::new("s3", &process.address, &variables), _process: process }
+        Self {
+            access: Access::new("s3", &process.address, &variables),
+            _process: process,
+        }
     }
 
     /// Starts Azurite.
     pub fn azurite() -> Self {
         let key = BASE64_STANDARD.encode(SECRET);
         let process = Process::start("azurite-blob", "/", "400", |command, _, port| {
-            command.args(["--blobHost", "127.0.0.1", "--blobPort", &port.to_string(), "--inMemoryPersistence"]);
+            command.args([
+                "--blobHost",
+                "127.0.0.1",
+                "--blobPort",
+                &port.to_string(),
+                "--inMemoryPersistence",
+            ]);
             command.args(["--silent", "--disableTelemetry", "--skipApiVersionCheck"]);
             command.env("AZURITE_ACCOUNTS", format!("{ACCOUNT}:{key}"));
         });
         create_container(&process.address);
         let variables = [
-            ("AZURE_STORAGE_ENDPOINT", &*format!("http://{}/{ACCOUNT}", process.address)),
+            (
+                "AZURE_STORAGE_ENDPOINT",
+                &*format!("http://{}/{ACCOUNT}", process.address),
+            ),
             ("AZURE_STORAGE_ACCOUNT_NAME", ACCOUNT),
             ("AZURE_STORAGE_ACCOUNT_KEY", &key),
         ];
-        Self { access: Access::new("az", &process.address, &variables), _process: process }
+        Self {
+            access: Access::new("az", &process.address, &variables),
+            _process: process,
+        }
     }
 }
 
@@ -117,11 +158,19 @@ impl Vault {
     /// Starts Vault.
     pub fn start() -> Self {
         let process = Process::start("vault", "/v1/sys/health", "200", |command, _, port| {
-            command.args(["server", "-dev", "-dev-no-store-token", &format!("-dev-root-token-id={SECRET}")]);
+            command.args([
+                "server",
+                "-dev",
+                "-dev-no-store-token",
+                &format!("-dev-root-token-id={SECRET}"),
+            ]);
             command.arg(format!("-dev-listen-address=127.0.0.1:{port}"));
         });
-        let vault =
-            Self { url: format!("http://{}", process.address), variables: owned(&[("VAULT_TOKEN", SECRET)]), process };
+        let vault = Self {
+            url: format!("http://{}", process.address),
+            variables: owned(&[("VAULT_TOKEN", SECRET)]),
+            process,
+        };
         // Vault is healthy a moment before its root token has the chosen id.
         vault.process.wait_for("/v1/sys/mounts", "200").unwrap();
         vault.call("POST", "sys/mounts/transit", r#"{"type":"transit"}"#);
@@ -130,29 +179,53 @@ impl Vault {
 
     /// Calls its API as root, and asserts success. `("POST", "transit/keys/NAME", "")` makes a key.
     pub fn call(&self, method: &str, path: &str, body: &str) {
-        let answer = request(&self.process.address, &format!("{method} /v1/{path}"), &root_token(), body).unwrap();
+        let answer = request(
+            &self.process.address,
+            &format!("{method} /v1/{path}"),
+            &root_token(),
+            body,
+        )
+        .unwrap();
         assert!(answer.starts_with("HTTP/1.1 20"), "{answer}");
     }
 }
 
 impl Process {
     /// Another process may take the free port first, so it tries more than one.
-    fn start(program: &str, probe: &str, status: &str, configure: impl Fn(&mut Command, &TempDir, u16)) -> Self {
+    fn start(
+        program: &str,
+        probe: &str,
+        status: &str,
+        configure: impl Fn(&mut Command, &TempDir, u16),
+    ) -> Self {
         let mut log = String::new();
         for _ in 0..3 {
             let folder = TempDir::new().unwrap();
-            let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+            let address = TcpListener::bind("127.0.0.1:0")
+                .unwrap()
+                .local_addr()
+                .unwrap();
             let output = File::create(folder.path().join("log")).unwrap();
             let mut command = Command::new(program);
-            command.current_dir(folder.path()).env("HOME", folder.path());
+            command
+                .current_dir(folder.path())
+                .env("HOME", folder.path());
             configure(
-                command.stdin(Stdio::null()).stdout(output.try_clone().unwrap()).stderr(output),
+                command
+                    .stdin(Stdio::null())
+                    .stdout(output.try_clone().unwrap())
+                    .stderr(output),
                 &folder,
                 address.port(),
             );
-            let child =
-                command.spawn().unwrap_or_else(|error| panic!("cannot run {program}: {error}. Use `cargo xtask test`"));
-            let process = Self { address: address.to_string(), child, folder };
+            let child = command.spawn().unwrap_or_else(|error| {
+                panic!("cannot run {program}: {error}. Use `cargo xtask test`")
+            });
+            let process = Self {
+                address: address.to_string(),
+                child,
+                folder,
+            };
             if process.wait_for(probe, status).is_some() {
                 return process;
             }
@@ -164,10 +237,13 @@ impl Process {
     /// Gives up if the process ends.
     fn wait_for(&self, path: &str, status: &str) -> Option<()> {
         let deadline = Instant::now() + Duration::from_secs(120);
-        let runs =
-            || fs::read_to_string(format!("/proc/{}/stat", self.child.id())).is_ok_and(|stat| !stat.contains(") Z "));
+        let runs = || {
+            fs::read_to_string(format!("/proc/{}/stat", self.child.id()))
+                .is_ok_and(|stat| !stat.contains(") Z "))
+        };
         while runs() && Instant::now() < deadline {
-            let answer = request(&self.address, &format!("GET {path}"), &root_token(), "").unwrap_or_default();
+            let answer = request(&self.address, &format!("GET {path}"), &root_token(), "")
+                .unwrap_or_default();
             if answer.split(' ').nth(1) == Some(status) {
                 return Some(());
             }
@@ -186,11 +262,23 @@ impl Drop for Process {
 
 /// Signs the request with Azure's Shared Key scheme.
 fn create_container(address: &str) {
-    let headers = format!("x-ms-date:{}\nx-ms-version:2021-08-06\n", chrono::Utc::now().format("%a, %d %b %Y %T GMT"));
-    let signed = format!("PUT{}{headers}/{ACCOUNT}/{ACCOUNT}/{BUCKET}\nrestype:container", "\n".repeat(12));
+    let headers = format!(
+        "x-ms-date:{}\nx-ms-version:2021-08-06\n",
+        chrono::Utc::now().format("%a, %d %b %Y %T GMT")
+    );
+    let signed = format!(
+        "PUT{}{headers}/{ACCOUNT}/{ACCOUNT}/{BUCKET}\nrestype:container",
+        "\n".repeat(12)
+    );
     let key = PKey::hmac(SECRET.as_bytes()).unwrap();
-    let signature = Signer::new(MessageDigest::sha256(), &key).unwrap().sign_oneshot_to_vec(signed.as_bytes()).unwrap();
-    let headers = format!("{headers}Authorization: SharedKey {ACCOUNT}:{}\n", BASE64_STANDARD.encode(signature));
+    let signature = Signer::new(MessageDigest::sha256(), &key)
+        .unwrap()
+        .sign_oneshot_to_vec(signed.as_bytes())
+        .unwrap();
+    let headers = format!(
+        "{headers}Authorization: SharedKey {ACCOUNT}:{}\n",
+        BASE64_STANDARD.encode(signature)
+    );
     let target = format!("PUT /{ACCOUNT}/{BUCKET}?restype=container");
     let answer = request(address, &target, &headers.replace('\n', "\r\n"), "").unwrap();
     assert!(answer.starts_with("HTTP/1.1 201"), "{answer}");
@@ -198,7 +286,10 @@ fn create_container(address: &str) {
 
 /// Without an HTTP client, whose blocking calls an async test could not make.
 fn request(address: &str, method_and_path: &str, headers: &str, body: &str) -> io::Result<String> {
-    let head = format!("{method_and_path} HTTP/1.1\r\nHost: {address}\r\n{headers}Content-Length: {}\r\n", body.len());
+    let head = format!(
+        "{method_and_path} HTTP/1.1\r\nHost: {address}\r\n{headers}Content-Length: {}\r\n",
+        body.len()
+    );
     Ok(String::from_utf8_lossy(&exchange(address, &head, body.as_bytes())?).into_owned())
 }
 
@@ -218,5 +309,9 @@ fn root_token() -> String {
 
 fn owned(variables: &[(&str, &str)]) -> Vec<(String, String)> {
     let direct = [("NO_PROXY", "127.0.0.1")];
-    variables.iter().chain(&direct).map(|(name, value)| (name.to_string(), value.to_string())).collect()
+    variables
+        .iter()
+        .chain(&direct)
+        .map(|(name, value)| (name.to_string(), value.to_string()))
+        .collect()
 }

@@ -16,12 +16,19 @@ pub enum Fault {
 
 /// Relays one connection to `service`, and gives the address to connect to.
 pub fn relay(service: &str, fault: Fault) -> String {
-    let (listener, service) = (TcpListener::bind("127.0.0.1:0").unwrap(), service.to_owned());
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let service = service.to_owned();
     let address = listener.local_addr().unwrap().to_string();
     std::thread::spawn(move || -> io::Result<()> {
-        let (analyst, service) = (listener.accept()?.0, TcpStream::connect(service)?);
+        let analyst = listener.accept()?.0;
+        let service = TcpStream::connect(service)?;
         std::thread::scope(|scope| {
-            scope.spawn(|| (io::copy(&mut &analyst, &mut &service), service.shutdown(Shutdown::Both)));
+            scope.spawn(|| {
+                (
+                    io::copy(&mut &analyst, &mut &service),
+                    service.shutdown(Shutdown::Both),
+                )
+            });
             let _ = pass(&service, &analyst, fault);
             analyst.shutdown(Shutdown::Both)
         })

@@ -1,4 +1,5 @@
-//! A host's place on the wire in front of a worker. It sees every connection, one TLS record at a time.
+//! A host's place on the wire in front of a worker. It sees every connection, one TLS record at a
+//! time.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
@@ -40,16 +41,30 @@ struct Shared {
 impl Wire {
     /// Relays every connection to `worker`.
     pub fn to(worker: &str) -> Self {
-        let (listener, worker) = (TcpListener::bind("127.0.0.1:0").unwrap(), worker.to_owned());
-        let wire = Self { address: listener.local_addr().unwrap().to_string(), shared: Arc::default() };
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let worker = worker.to_owned();
+        let wire = Self {
+            address: listener.local_addr().unwrap().to_string(),
+            shared: Arc::default(),
+        };
         let shared = wire.shared.clone();
         std::thread::spawn(move || {
             for asker in listener.incoming().flatten() {
-                let (shared, Ok(worker)) = (shared.clone(), TcpStream::connect(&worker)) else { continue };
+                let (shared, Ok(worker)) = (shared.clone(), TcpStream::connect(&worker)) else {
+                    continue;
+                };
                 std::thread::spawn(move || {
                     std::thread::scope(|scope| {
-                        scope.spawn(|| (shared.pass(&asker, &worker, false), worker.shutdown(Shutdown::Both)));
-                        (shared.pass(&worker, &asker, true), asker.shutdown(Shutdown::Both))
+                        scope.spawn(|| {
+                            (
+                                shared.pass(&asker, &worker, false),
+                                worker.shutdown(Shutdown::Both),
+                            )
+                        });
+                        (
+                            shared.pass(&worker, &asker, true),
+                            asker.shutdown(Shutdown::Both),
+                        )
                     })
                 });
             }
@@ -57,7 +72,8 @@ impl Wire {
         wire
     }
 
-    /// Meddles with each connection once the worker has sent `after` bytes on it, or else stops meddling.
+    /// Meddles with each connection once the worker has sent `after` bytes on it, or else stops
+    /// meddling.
     pub fn meddle(&self, meddling: Option<Meddling>, after: usize) {
         self.shared.has_meddled.store(false, SeqCst);
         *self.shared.meddling.lock().unwrap() = meddling.map(|meddling| (meddling, after));
@@ -75,17 +91,31 @@ impl Wire {
 }
 
 impl Shared {
-    fn pass(&self, mut from: &TcpStream, mut to: &TcpStream, mut may_meddle: bool) -> io::Result<()> {
+    fn pass(
+        &self,
+        mut from: &TcpStream,
+        mut to: &TcpStream,
+        mut may_meddle: bool,
+    ) -> io::Result<()> {
         to.set_nodelay(true)?;
         let mut passed = 0;
         loop {
             let mut record = vec![0; 5];
             from.read_exact(&mut record)?;
-            record.resize(5 + usize::from(u16::from_be_bytes([record[3], record[4]])), 0);
+            record.resize(
+                5 + usize::from(u16::from_be_bytes([record[3], record[4]])),
+                0,
+            );
             from.read_exact(&mut record[5..])?;
             self.capture.lock().unwrap().extend(&record);
 
-            let due = || self.meddling.lock().unwrap().filter(|(_, after)| passed >= *after).map(|(how, _)| how);
+            let due = || {
+                self.meddling
+                    .lock()
+                    .unwrap()
+                    .filter(|(_, after)| passed >= *after)
+                    .map(|(how, _)| how)
+            };
             if let Some(meddling) = due().filter(|_| may_meddle) {
                 self.has_meddled.store(true, SeqCst);
                 may_meddle = meddling == Meddling::Hold;

@@ -16,42 +16,105 @@ pub(crate) fn test(on_hardware: bool, filters: &[&str]) -> Result<()> {
     project.build_images(&IMAGES)?;
     let mut cargo = project.cargo(&["test", "--workspace", "--no-fail-fast"]);
     if on_hardware {
-        cargo.args(["--test", "integration", "hardware::"]).env("ENCLAVE_QUERY_HARDWARE", "1");
+        cargo
+            .args(["--test", "integration", "hardware::"])
+            .env("ENCLAVE_QUERY_HARDWARE", "1");
     }
-    cargo.arg("--").args(filters).env("PATH", path).env("ENCLAVE_QUERY_SCRAMBLE", "1").run()
+    cargo
+        .arg("--")
+        .args(filters)
+        .env("PATH", path)
+        .env("ENCLAVE_QUERY_SCRAMBLE", "1")
+        .run()
 }
 
 pub(crate) fn lint() -> Result<()> {
     let project = Project::set_up()?;
     let path = tools::path(&project, &[Tool::Python, Tool::Linters])?;
-    let run = |line: &[&str]| project.command(line[0]).args(&line[1..]).env("PATH", &path).run();
+    let run = |line: &[&str]| {
+        project
+            .command(line[0])
+            .args(&line[1..])
+            .env("PATH", &path)
+            .run()
+    };
     run(&["cargo", "fmt", "--all", "--check"])?;
-    run(&["cargo", "fmt", "--check", "--manifest-path", "xtask/Cargo.toml"])?;
-    run(&["cargo", "fmt", "--check", "--manifest-path", "fuzz/Cargo.toml"])?;
+    run(&[
+        "cargo",
+        "fmt",
+        "--check",
+        "--manifest-path",
+        "xtask/Cargo.toml",
+    ])?;
+    run(&[
+        "cargo",
+        "fmt",
+        "--check",
+        "--manifest-path",
+        "fuzz/Cargo.toml",
+    ])?;
     crate::layers::check(&project.root)?;
-    project.cargo(&["test", "--quiet", "--manifest-path", "xtask/Cargo.toml"]).run()?;
+    project
+        .cargo(&["test", "--quiet", "--manifest-path", "xtask/Cargo.toml"])
+        .run()?;
     run(&["ruff", "check", "."])?;
     run(&["ruff", "format", "--check", "."])?;
     run(&["mypy", "benches"])?;
     run(&["shellcheck", ".ci/run", "crates/sdk/src/rustc-wrapper.sh"])?;
-    run(&["cargo-deny", "--locked", "check", "licenses", "bans", "sources"])?;
+    run(&[
+        "cargo-deny",
+        "--locked",
+        "check",
+        "licenses",
+        "bans",
+        "sources",
+    ])?;
 
     let strict = ["--all-targets", "--", "-D", "warnings"];
-    project.cargo(&["clippy", "--manifest-path", "xtask/Cargo.toml"]).args(strict).run()?;
-    project.cargo(&["clippy", "--manifest-path", "fuzz/Cargo.toml", "--no-default-features"]).args(strict).run()?;
-    project.cargo(&["clippy", "--workspace"]).args(strict).run()?;
+    project
+        .cargo(&["clippy", "--manifest-path", "xtask/Cargo.toml"])
+        .args(strict)
+        .run()?;
+    project
+        .cargo(&[
+            "clippy",
+            "--manifest-path",
+            "fuzz/Cargo.toml",
+            "--no-default-features",
+        ])
+        .args(strict)
+        .run()?;
+    project
+        .cargo(&["clippy", "--workspace"])
+        .args(strict)
+        .run()?;
     let packages = ENCLAVE_PACKAGES.map(|package| format!("--package={package}"));
-    project.cargo(&["clippy", "--release", "--target", TARGET]).args(packages).args(strict).run()
+    project
+        .cargo(&["clippy", "--release", "--target", TARGET])
+        .args(packages)
+        .args(strict)
+        .run()
 }
 
-/// Runs the shell blocks of docs/embedding.md in an empty folder, with the unpacked tarball, and the last commit as the
-/// git dependency. Its Rust block is written to `src/main.rs` at its place among them.
+/// Runs the shell blocks of docs/embedding.md in an empty folder, with the unpacked tarball, and
+/// the last commit as the git dependency. Its Rust block is written to `src/main.rs` at its place
+/// among them.
 pub(crate) fn embedding() -> Result<()> {
     let project = Project::set_up()?;
-    let (tarball, installed) = (crate::dist::write(&project)?, tempfile::tempdir()?);
-    project.command("tar").arg("--extract").arg("--file").arg(tarball).current_dir(&installed).run()?;
+    let tarball = crate::dist::write(&project)?;
+    let installed = tempfile::tempdir()?;
+    project
+        .command("tar")
+        .arg("--extract")
+        .arg("--file")
+        .arg(tarball)
+        .current_dir(&installed)
+        .run()?;
     let page = fs::read_to_string(project.root.join("docs/embedding.md"))?;
-    let guide = page.split("\n## ").find(|section| section.starts_with("Set up")).context("the page has no set-up")?;
+    let guide = page
+        .split("\n## ")
+        .find(|section| section.starts_with("Set up"))
+        .context("the page has no set-up")?;
     let step = |block: &str| match block.split_once('\n') {
         Some(("sh", commands)) => commands.to_owned(),
         Some(("rust", program)) => format!("cat > src/main.rs <<'END'\n{program}END\n"),
@@ -59,12 +122,16 @@ pub(crate) fn embedding() -> Result<()> {
     };
     let script: String = guide.split("```").skip(1).step_by(2).map(step).collect();
 
-    let (folder, path) = (tempfile::tempdir()?, std::env::var("PATH")?);
+    let folder = tempfile::tempdir()?;
+    let path = std::env::var("PATH")?;
     let mut shell = enclave_query_sdk::command("bash");
-    shell
-        .args(["-euxc", &script])
-        .current_dir(&folder)
-        .env("PATH", format!("{}:{path}", installed.path().join("enclave-query/bin").display()));
+    shell.args(["-euxc", &script]).current_dir(&folder).env(
+        "PATH",
+        format!(
+            "{}:{path}",
+            installed.path().join("enclave-query/bin").display()
+        ),
+    );
     // The checkout's target folder only saves building DataFusion again.
     let printed = shell
         .env("REPOSITORY", format!("file://{}", project.root.display()))
@@ -76,30 +143,50 @@ pub(crate) fn embedding() -> Result<()> {
         .nth(1)
         .and_then(|block| block.split("```").next())
         .context("the page shows no output")?;
-    ensure!(printed.ends_with(expected.trim()), "the program did not print what the page shows");
+    ensure!(
+        printed.ends_with(expected.trim()),
+        "the program did not print what the page shows"
+    );
     Ok(())
 }
 
 /// Builds the last commit's `dist` in another folder, with its own cache and target folder.
 pub(crate) fn reproducible() -> Result<()> {
     let project = Project::set_up()?;
-    let changes = project.command("git").args(["status", "--porcelain"]).read()?;
+    let changes = project
+        .command("git")
+        .args(["status", "--porcelain"])
+        .read()?;
     ensure!(changes.is_empty(), "commit your changes first");
     crate::dist::write(&project)?;
     let measure = |checkout: &Path| {
         let mut command = project.command(project.root.join("dist/bin/enclave-query"));
-        command.arg("measure").arg(checkout.join("dist/lib/enclave-query/service.sgxs")).read()
+        command
+            .arg("measure")
+            .arg(checkout.join("dist/lib/enclave-query/service.sgxs"))
+            .read()
     };
     let here = measure(&project.root)?;
 
     let folder = tempfile::tempdir()?;
-    let [checkout, cache, target] = ["clone", "cache", "target"].map(|name| folder.path().join(name));
-    project.command("git").args(["clone", "--quiet", "."]).arg(&checkout).run()?;
+    let [checkout, cache, target] =
+        ["clone", "cache", "target"].map(|name| folder.path().join(name));
+    project
+        .command("git")
+        .args(["clone", "--quiet", "."])
+        .arg(&checkout)
+        .run()?;
     let mut elsewhere = enclave_query_sdk::command("cargo");
-    elsewhere.current_dir(&checkout).env("ENCLAVE_QUERY_CACHE", &cache).env("CARGO_TARGET_DIR", &target);
+    elsewhere
+        .current_dir(&checkout)
+        .env("ENCLAVE_QUERY_CACHE", &cache)
+        .env("CARGO_TARGET_DIR", &target);
     let start = Instant::now();
     elsewhere.args(["xtask", "dist"]).run()?;
-    println!("From empty caches, `cargo xtask dist` took {} s.", start.elapsed().as_secs());
+    println!(
+        "From empty caches, `cargo xtask dist` took {} s.",
+        start.elapsed().as_secs()
+    );
 
     let there = measure(&checkout)?;
     println!("Here:\n{here}\nElsewhere:\n{there}");

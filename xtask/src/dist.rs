@@ -9,7 +9,12 @@ use enclave_query_sdk::{Cpu, Run};
 use crate::project::{Project, SERVICE};
 
 /// What `serve` runs, and what `sign` needs to give it other sizes.
-const LIBRARY: [&str; 4] = ["service.sgxs", "service.sig", "service.elf", "ftxsgx-elf2sgxs"];
+const LIBRARY: [&str; 4] = [
+    "service.sgxs",
+    "service.sig",
+    "service.elf",
+    "ftxsgx-elf2sgxs",
+];
 
 /// Writes `dist/` and its tarball, and returns the tarball.
 pub(crate) fn write(project: &Project) -> Result<PathBuf> {
@@ -26,13 +31,24 @@ pub(crate) fn write(project: &Project) -> Result<PathBuf> {
     }
     for (file, folder) in files {
         fs::create_dir_all(dist.join(folder))?;
-        fs::copy(&file, dist.join(folder).join(file.file_name().context("a file has no name")?))?;
+        fs::copy(
+            &file,
+            dist.join(folder)
+                .join(file.file_name().context("a file has no name")?),
+        )?;
     }
 
     let tarball = "enclave-query.tar.gz";
     project
         .command("tar")
-        .args(["--create", "--gzip", "--transform=s/^dist/enclave-query/", "--file", tarball, "dist"])
+        .args([
+            "--create",
+            "--gzip",
+            "--transform=s/^dist/enclave-query/",
+            "--file",
+            tarball,
+            "dist",
+        ])
         .run()?;
     eprintln!("Wrote dist/ and {tarball}");
     if project.cpu != Cpu::production() {
@@ -45,13 +61,24 @@ pub(crate) fn write(project: &Project) -> Result<PathBuf> {
 
 /// Builds the service's image and the optimized command, and returns the command.
 fn build(project: &Project) -> Result<PathBuf> {
-    // Near its end the enclave's build can use only one core, so the command's build takes what it leaves.
+    // Near its end the enclave's build can use only one core, so the command's build takes what it
+    // leaves.
     let mut host = project.command("nice");
-    host.args(["cargo", "build", "--locked", "--quiet", "--profile", "dist", "--package", "enclave-query-cli"]);
+    host.args([
+        "cargo",
+        "build",
+        "--locked",
+        "--quiet",
+        "--profile",
+        "dist",
+        "--package",
+        "enclave-query-cli",
+    ]);
     std::thread::scope(|scope| {
         let host = scope.spawn(|| host.run());
         project.build_programs(&[SERVICE])?;
-        host.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        host.join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })?;
     let command = project.target.join("dist/enclave-query");
     project.convert(&[SERVICE], &command)?;

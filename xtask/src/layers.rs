@@ -11,15 +11,18 @@ use anyhow::{Result, bail};
 use self::imports::{Imports, Module};
 
 /// The library's top-level modules, from the top down.
-const LIBRARY: [&str; 10] =
-    ["api", "pipeline", "scan", "write", "memory", "grants", "host", "error", "panic", "process"];
+const LIBRARY: [&str; 10] = [
+    "api", "pipeline", "scan", "write", "memory", "grants", "host", "error", "panic", "process",
+];
 
 /// These have no layers, but must have no cycle either.
 const FLAT_CRATES: [&str; 3] = ["folder", "optimizer", "pages"];
 
 pub(crate) fn check(root: &Path) -> Result<()> {
     check_crate(&root.join("crates/enclave-query/src"), &LIBRARY)?;
-    FLAT_CRATES.iter().try_for_each(|name| check_crate(&root.join("crates").join(name).join("src"), &[]))
+    FLAT_CRATES
+        .iter()
+        .try_for_each(|name| check_crate(&root.join("crates").join(name).join("src"), &[]))
 }
 
 fn check_crate(source: &Path, layers: &[&str]) -> Result<()> {
@@ -37,7 +40,11 @@ fn check_crate(source: &Path, layers: &[&str]) -> Result<()> {
             let own = depth(from)?;
             for to in targets {
                 if depth(to)? < own {
-                    bail!("{source}: `{}` imports `{}`, which is in a layer above it", name(from), name(to));
+                    bail!(
+                        "{source}: `{}` imports `{}`, which is in a layer above it",
+                        name(from),
+                        name(to)
+                    );
                 }
             }
         }
@@ -59,21 +66,30 @@ fn find_cycle<'a>(
     cleared: &mut BTreeSet<&'a Module>,
 ) -> Option<String> {
     if let Some(start) = trail.iter().position(|earlier| *earlier == module) {
-        let cycle = trail[start..].iter().chain([&module]).map(|module| name(module));
+        let cycle = trail[start..]
+            .iter()
+            .chain([&module])
+            .map(|module| name(module));
         return Some(cycle.collect::<Vec<_>>().join(" -> "));
     }
     if cleared.contains(module) {
         return None;
     }
     trail.push(module);
-    let cycle = imports[module].iter().find_map(|next| find_cycle(imports, next, trail, cleared));
+    let cycle = imports[module]
+        .iter()
+        .find_map(|next| find_cycle(imports, next, trail, cleared));
     trail.pop();
     cleared.insert(module);
     cycle
 }
 
 fn name(module: &Module) -> String {
-    if module.is_empty() { "crate".to_owned() } else { module.join("::") }
+    if module.is_empty() {
+        "crate".to_owned()
+    } else {
+        module.join("::")
+    }
 }
 
 #[cfg(test)]
@@ -83,9 +99,15 @@ mod tests {
     const SOUND: [(&str, &str); 5] = [
         ("lib.rs", "mod upper; mod lower; pub use crate::upper::Top;"),
         ("upper.rs", "use crate::lower::One; pub struct Top(One);"),
-        ("lower/mod.rs", "mod one; mod two; pub(crate) use self::one::One;"),
+        (
+            "lower/mod.rs",
+            "mod one; mod two; pub(crate) use self::one::One;",
+        ),
         ("lower/one.rs", "use super::two; pub struct One(two::Two);"),
-        ("lower/two.rs", "pub struct Two; #[cfg(test)] mod tests { use crate::Top; }"),
+        (
+            "lower/two.rs",
+            "pub struct Two; #[cfg(test)] mod tests { use crate::Top; }",
+        ),
     ];
 
     fn verdict(planted: &str) -> String {
@@ -95,7 +117,10 @@ mod tests {
             let planted = if file == "lower/two.rs" { planted } else { "" };
             std::fs::write(folder.path().join(file), format!("{text} {planted}")).unwrap();
         }
-        check_crate(folder.path(), &["upper", "lower"]).err().map(|error| error.to_string()).unwrap_or_default()
+        check_crate(folder.path(), &["upper", "lower"])
+            .err()
+            .map(|error| error.to_string())
+            .unwrap_or_default()
     }
 
     #[test]
@@ -108,7 +133,11 @@ mod tests {
             "fn f() { use crate::Top; }",
             "fn f() { println!(\"{}\", crate::upper::NAME); }",
         ] {
-            assert!(verdict(planted).ends_with("`lower::two` imports `upper`, which is in a layer above it"), "{planted}");
+            assert!(
+                verdict(planted)
+                    .ends_with("`lower::two` imports `upper`, which is in a layer above it"),
+                "{planted}"
+            );
         }
     }
 

@@ -41,18 +41,25 @@ fn main() -> Result<()> {
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     match arguments[..] {
         ["setup"] => Project::set_up()?.build_images(&project::IMAGES),
-        ["demo", "--two-owners", ref rest @ ..] => drive(&[&["two-owners"], rest].concat(), &[Tool::Python]),
+        ["demo", "--two-owners", ref rest @ ..] => {
+            drive(&[&["two-owners"], rest].concat(), &[Tool::Python])
+        }
         ["demo", ref rest @ ..] if rest.iter().any(|flag| flag.starts_with("--workers")) => {
             drive(&[&["workers"], rest].concat(), &[])
         }
         ["demo", ..] => drive(&arguments, &[]),
         ["bench", "paper", ref rest @ ..] => {
             let native = Project::set_up()?.build_native_benchmark()?;
-            drive(&[&["paper", "--native", &native.to_string_lossy()], rest].concat(), &[Tool::Python])
+            drive(
+                &[&["paper", "--native", &native.to_string_lossy()], rest].concat(),
+                &[Tool::Python],
+            )
         }
         ["bench", "soak", ref rest @ ..] => drive(&[&["soak"], rest].concat(), &[Tool::Python]),
         ["bench", "stages", ref rest @ ..] => drive(&[&["stages"], rest].concat(), &[Tool::Python]),
-        ["bench", "workers", ref rest @ ..] => drive(&[&["workers", "--speed-up"], rest].concat(), &[]),
+        ["bench", "workers", ref rest @ ..] => {
+            drive(&[&["workers", "--speed-up"], rest].concat(), &[])
+        }
         ["bench", ..] => drive(&arguments, &[Tool::Python]),
         ["test", "--hardware", ref filters @ ..] => checks::test(true, filters),
         ["test", ref filters @ ..] => checks::test(false, filters),
@@ -80,5 +87,9 @@ fn drive(arguments: &[&str], tools: &[Tool]) -> Result<()> {
     project.build_images(&[project::SERVICE, project::TPCH, project::HELLO])?;
     let mut driver = project.command(project.host_program("enclave-query-bench-driver"));
     // The criterion benchmarks send their jobs through this process's input.
-    driver.env("PATH", tools::path(&project, tools)?).args(arguments).stdin(Stdio::inherit()).run()
+    driver
+        .env("PATH", tools::path(&project, tools)?)
+        .args(arguments)
+        .stdin(Stdio::inherit())
+        .run()
 }

@@ -9,7 +9,8 @@ use enclave_query_sdk::Run;
 use crate::project::Project;
 
 const PYTHON_PACKAGES: &str = include_str!("../../tests/python/requirements.txt");
-/// The extension that generates TPC-DS is built for one version of DuckDB, which its package requires.
+/// The extension that generates TPC-DS is built for one version of DuckDB, which its package
+/// requires.
 const TPCDS_PACKAGES: &str = "duckdb-extension-tpcds==1.5.5";
 const CARGO_FUZZ: &str = "cargo-fuzz@0.13.2";
 const AZURITE: &str = "azurite@3.35.0";
@@ -34,21 +35,34 @@ pub(crate) fn path(project: &Project, tools: &[Tool]) -> Result<OsString> {
         match tool {
             Tool::Python => folders.push(python(project, "python", PYTHON_PACKAGES)?),
             Tool::Tpcds => folders.push(python(project, "tpcds", TPCDS_PACKAGES)?),
-            Tool::Servers => folders.extend([conda(project, &["minio-server", "vault"])?, azurite(project)?]),
+            Tool::Servers => folders.extend([
+                conda(project, &["minio-server", "vault"])?,
+                azurite(project)?,
+            ]),
             Tool::Linters => folders.push(conda(project, &["cargo-deny=0.19.0", "shellcheck"])?),
             Tool::CargoFuzz => folders.push(cargo_fuzz(project)?),
         }
     }
-    folders.extend(std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()));
+    folders.extend(std::env::split_paths(
+        &std::env::var_os("PATH").unwrap_or_default(),
+    ));
     Ok(std::env::join_paths(folders)?)
 }
 
 fn python(project: &Project, name: &str, packages: &str) -> Result<PathBuf> {
     let install = |folder: &Path| {
         eprintln!("Installing Python packages");
-        let venv = project.command("python3").args(["-m", "venv"]).arg(folder).run();
+        let venv = project
+            .command("python3")
+            .args(["-m", "venv"])
+            .arg(folder)
+            .run();
         venv.context("on Debian or Ubuntu, install it with: sudo apt-get install python3-venv")?;
-        project.command(folder.join("bin/pip")).args(["install", "--quiet"]).args(packages.lines()).run()
+        project
+            .command(folder.join("bin/pip"))
+            .args(["install", "--quiet"])
+            .args(packages.lines())
+            .run()
     };
     Ok(project.cache.entry(name, &[packages], install)?.join("bin"))
 }
@@ -57,20 +71,47 @@ fn conda(project: &Project, packages: &[&str]) -> Result<PathBuf> {
     let install = |folder: &Path| {
         eprintln!("Installing {}", packages.join(" and "));
         let mut micromamba = project.command("micromamba");
-        micromamba.args(["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"]).arg(folder.join("env"));
-        micromamba.args(packages).run().context("the tests need micromamba, to install programs from conda-forge")
+        micromamba
+            .args([
+                "create",
+                "--yes",
+                "--quiet",
+                "--channel",
+                "conda-forge",
+                "--prefix",
+            ])
+            .arg(folder.join("env"));
+        micromamba
+            .args(packages)
+            .run()
+            .context("the tests need micromamba, to install programs from conda-forge")
     };
-    Ok(project.cache.entry("conda", packages, install)?.join("env/bin"))
+    Ok(project
+        .cache
+        .entry("conda", packages, install)?
+        .join("env/bin"))
 }
 
 fn azurite(project: &Project) -> Result<PathBuf> {
     let install = |folder: &Path| {
         eprintln!("Installing Azurite");
         let mut npm = project.command("npm");
-        npm.args(["install", "--silent", "--no-audit", "--no-fund", AZURITE, "--prefix"]).arg(folder);
-        npm.run().context("on Debian or Ubuntu, install npm with: sudo apt-get install npm")
+        npm.args([
+            "install",
+            "--silent",
+            "--no-audit",
+            "--no-fund",
+            AZURITE,
+            "--prefix",
+        ])
+        .arg(folder);
+        npm.run()
+            .context("on Debian or Ubuntu, install npm with: sudo apt-get install npm")
     };
-    Ok(project.cache.entry("azurite", &[AZURITE], install)?.join("node_modules/.bin"))
+    Ok(project
+        .cache
+        .entry("azurite", &[AZURITE], install)?
+        .join("node_modules/.bin"))
 }
 
 fn cargo_fuzz(project: &Project) -> Result<PathBuf> {
@@ -79,5 +120,8 @@ fn cargo_fuzz(project: &Project) -> Result<PathBuf> {
         let mut cargo = project.cargo(&["install", "--quiet", "--debug", CARGO_FUZZ, "--root"]);
         cargo.arg(folder).env_remove("CARGO_TARGET_DIR").run()
     };
-    Ok(project.cache.entry("cargo-fuzz", &[CARGO_FUZZ], install)?.join("bin"))
+    Ok(project
+        .cache
+        .entry("cargo-fuzz", &[CARGO_FUZZ], install)?
+        .join("bin"))
 }

@@ -14,8 +14,14 @@ pub(crate) struct Contender {
 
 impl Contender {
     pub(crate) fn start(mut command: Command) -> Result<Self> {
-        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-        Ok(Self { reports: BufReader::new(process.stdout.take().context("no output")?), process })
+        let mut process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        Ok(Self {
+            reports: BufReader::new(process.stdout.take().context("no output")?),
+            process,
+        })
     }
 
     /// Runs a job that may fail.
@@ -31,7 +37,9 @@ impl Contender {
     ) -> Result<Report> {
         let mut input = self.process.stdin.as_ref().context("no input")?;
         writeln!(input, "{}", serde_json::to_string(job)?)?;
-        bytes.into_iter().try_for_each(|bytes| input.write_all(bytes))?;
+        bytes
+            .into_iter()
+            .try_for_each(|bytes| input.write_all(bytes))?;
         let mut line = String::new();
         self.reports.read_line(&mut line)?;
         serde_json::from_str(&line).context("the program ended without an answer")

@@ -15,12 +15,12 @@ use rand::SeedableRng;
 use rand::rngs::StdRng;
 use serde::Serialize;
 use tpchgen::generators::{
-    CustomerGenerator, LineItemGenerator, NationGenerator, OrderGenerator, PartGenerator, PartSuppGenerator,
-    RegionGenerator, SupplierGenerator,
+    CustomerGenerator, LineItemGenerator, NationGenerator, OrderGenerator, PartGenerator,
+    PartSuppGenerator, RegionGenerator, SupplierGenerator,
 };
 use tpchgen_arrow::{
-    CustomerArrow, LineItemArrow, NationArrow, OrderArrow, PartArrow, PartSuppArrow, RecordBatchIterator, RegionArrow,
-    SupplierArrow,
+    CustomerArrow, LineItemArrow, NationArrow, OrderArrow, PartArrow, PartSuppArrow,
+    RecordBatchIterator, RegionArrow, SupplierArrow,
 };
 
 /// Which rows, and how they are stored.
@@ -49,7 +49,12 @@ pub(crate) fn generate(scale: f64, codec: &str) -> Result<PathBuf> {
 
 impl Data {
     pub(crate) fn new(scale: f64, codec: &str) -> Self {
-        Self { scale, codec: codec.to_owned(), width: None, layout: Layout::Published }
+        Self {
+            scale,
+            codec: codec.to_owned(),
+            width: None,
+            layout: Layout::Published,
+        }
     }
 
     /// Whether the specification gives the answers.
@@ -57,34 +62,58 @@ impl Data {
         self.scale == 1.0 && self.width.is_none()
     }
 
-    /// Returns a folder that has `TABLE.parquet` for each table. It is kept beside the images, for the next run.
+    /// Returns a folder that has `TABLE.parquet` for each table. It is kept beside the images, for
+    /// the next run.
     pub(crate) fn generate(&self) -> Result<PathBuf> {
         let codec: Codec = self.codec.parse().map_err(anyhow::Error::msg)?;
-        let width = self.width.map(|width| format!("-{width}")).unwrap_or_default();
-        let layout = if self.layout == Layout::Common { "-common" } else { "" };
+        let width = self
+            .width
+            .map(|width| format!("-{width}"))
+            .unwrap_or_default();
+        let layout = if self.layout == Layout::Common {
+            "-common"
+        } else {
+            ""
+        };
         let name = format!("{}-{}{width}{layout}", self.scale, self.codec);
         let folder = crate::images()?.with_file_name("tpch").join(name);
         fs::create_dir_all(&folder)?;
         std::thread::scope(|scope| {
             let path = |table: &str| folder.join(table).with_extension("parquet");
             let missing = TABLES.iter().filter(|table| !path(table).exists());
-            let writers: Vec<_> =
-                missing.map(|table| scope.spawn(move || self.write(table, &path(table), codec))).collect();
-            writers.into_iter().try_for_each(|writer| writer.join().map_err(|_| anyhow!("the generator panicked"))?)
+            let writers: Vec<_> = missing
+                .map(|table| scope.spawn(move || self.write(table, &path(table), codec)))
+                .collect();
+            writers.into_iter().try_for_each(|writer| {
+                writer
+                    .join()
+                    .map_err(|_| anyhow!("the generator panicked"))?
+            })
         })?;
         Ok(folder)
     }
 
     fn write(&self, table: &str, path: &Path, codec: Codec) -> Result<()> {
-        let (rows, draft) = (rows(table, self.scale), path.with_extension("draft"));
+        let rows = rows(table, self.scale);
+        let draft = path.with_extension("draft");
         let schema = rows.schema().clone();
-        let tuned = if self.layout == Layout::Published { &*schema } else { &Schema::empty() };
-        let options = ArrowWriterOptions::new().with_properties(writer_properties(codec, tuned)?.build());
-        let mut writer =
-            ArrowWriter::try_new_with_options(File::create(&draft)?, schema, options.with_skip_arrow_metadata(true))?;
+        let tuned = if self.layout == Layout::Published {
+            &*schema
+        } else {
+            &Schema::empty()
+        };
+        let options =
+            ArrowWriterOptions::new().with_properties(writer_properties(codec, tuned)?.build());
+        let mut writer = ArrowWriter::try_new_with_options(
+            File::create(&draft)?,
+            schema,
+            options.with_skip_arrow_metadata(true),
+        )?;
         let mut random = StdRng::seed_from_u64(0);
         for batch in rows {
-            writer.write(&self.width.map_or(Ok(batch.clone()), |width| widen::widen(&batch, width, &mut random))?)?;
+            writer.write(&self.width.map_or(Ok(batch.clone()), |width| {
+                widen::widen(&batch, width, &mut random)
+            })?)?;
         }
         writer.close()?;
         Ok(fs::rename(draft, path)?)

@@ -30,11 +30,15 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let (tpch, hello) = (crate::images()?.join("tpch.sgxs"), crate::images()?.join("hello.sgxs"));
+        let tpch = crate::images()?.join("tpch.sgxs");
+        let hello = crate::images()?.join("hello.sgxs");
         println!("1. Generate TPC-H at scale factor {}", self.scale);
         let plain = data::generate(self.scale, CODEC)?;
 
-        println!("2. Make an owner in {}, and publish the tables as encrypted Parquet", self.folder.display());
+        println!(
+            "2. Make an owner in {}, and publish the tables as encrypted Parquet",
+            self.folder.display()
+        );
         let owner = Owner::create(&self.folder, true, self.storage.as_deref())?;
         owner.publish(&plain, CODEC)?;
 
@@ -42,7 +46,9 @@ impl Args {
         owner.approve(&tpch)?;
         let broker = owner.start_broker()?;
 
-        println!("4. Launch the enclave, attest to the broker, and run the 22 queries with nothing cached");
+        println!(
+            "4. Launch the enclave, attest to the broker, and run the 22 queries with nothing cached"
+        );
         let mut enclave = owner.start_tpch(&tpch, &broker, None)?;
         self.queries(&mut enclave)?;
 
@@ -60,14 +66,23 @@ impl Args {
         let mut answers = Vec::new();
         for number in queries::NUMBERS {
             let report = enclave.run(&Job::Query(number, Mode::Cold))?;
-            let (rows, time, read) = (report.rows.len(), report.seconds * 1e3, ByteSize(report.bytes_read).to_string());
-            table += &format!("   Q{number:<4} {rows:>7} {time:>11.1} {read:>12} {:>7}\n", report.exits);
+            let rows = report.rows.len();
+            let time = report.seconds * 1e3;
+            let read = ByteSize(report.bytes_read).to_string();
+            table += &format!(
+                "   Q{number:<4} {rows:>7} {time:>11.1} {read:>12} {:>7}\n",
+                report.exits
+            );
             if self.scale == 1.0 {
-                answers::check_reference(number, &report.rows).with_context(|| format!("Q{number} is wrong"))?;
+                answers::check_reference(number, &report.rows)
+                    .with_context(|| format!("Q{number} is wrong"))?;
             }
             answers.push(report.rows);
         }
-        fs::write(self.folder.join("answers.json"), serde_json::to_string(&answers)?)?;
+        fs::write(
+            self.folder.join("answers.json"),
+            serde_json::to_string(&answers)?,
+        )?;
         println!("{table}\n   These times are the simulator's, not SGX hardware's.");
         if self.scale == 1.0 {
             println!("   All 22 answers match the TPC-H reference.");
@@ -78,18 +93,28 @@ impl Args {
 
 fn refuse_stranger(owner: &Owner, broker: &Server, image: &Path) -> Result<()> {
     let output = owner.enclave(image, broker).output()?;
-    ensure!(!output.status.success() && output.stdout.is_empty(), "an enclave that is not approved got an answer");
+    ensure!(
+        !output.status.success() && output.stdout.is_empty(),
+        "an enclave that is not approved got an answer"
+    );
     let log = fs::read_to_string(owner.folder.join("audit.jsonl"))?;
-    let entry: serde_json::Value = serde_json::from_str(log.lines().next_back().unwrap_or_default())?;
-    println!("   It gets no key. The broker logged: {}", entry["reason"].as_str().context("no refusal was logged")?);
+    let entry: serde_json::Value =
+        serde_json::from_str(log.lines().next_back().unwrap_or_default())?;
+    println!(
+        "   It gets no key. The broker logged: {}",
+        entry["reason"].as_str().context("no refusal was logged")?
+    );
     Ok(())
 }
 
 fn refuse_damage(owner: &Owner, enclave: &mut Contender) -> Result<()> {
-    let files = fs::read_dir(owner.folder.join("storage"))?.flatten().map(|entry| entry.path());
+    let files = fs::read_dir(owner.folder.join("storage"))?
+        .flatten()
+        .map(|entry| entry.path());
     let size = |path: &PathBuf| path.metadata().map_or(0, |metadata| metadata.len());
     let largest = files.max_by_key(size).context("storage is empty")?;
-    let (file, middle) = (OpenOptions::new().read(true).write(true).open(&largest)?, size(&largest) / 2);
+    let file = OpenOptions::new().read(true).write(true).open(&largest)?;
+    let middle = size(&largest) / 2;
     let mut byte = [0];
     file.read_exact_at(&mut byte, middle)?;
     file.write_all_at(&[byte[0] ^ 1], middle)?;
@@ -97,7 +122,10 @@ fn refuse_damage(owner: &Owner, enclave: &mut Contender) -> Result<()> {
     file.write_all_at(&byte, middle)?;
 
     let error = report?.error.context("the damaged table was read")?;
-    ensure!(error == "integrity failure", "the damage gave another error: {error}");
+    ensure!(
+        error == "integrity failure",
+        "the damage gave another error: {error}"
+    );
     enclave.run(&Job::Load)?;
     println!("   The enclave reports an {error}. With the bit restored, it reads them again.");
     Ok(())

@@ -1,4 +1,5 @@
-//! On the host: the demo, and the benchmarks' driver. Run it through `cargo xtask`, which builds what it needs.
+//! On the host: the demo, and the benchmarks' driver. Run it through `cargo xtask`, which builds
+//! what it needs.
 #![forbid(unsafe_code)]
 
 mod answers;
@@ -64,9 +65,16 @@ fn main() -> Result<()> {
 
 /// The folder of the images, as `cargo xtask` names it.
 fn images() -> Result<std::path::PathBuf> {
-    Ok(anyhow::Context::context(std::env::var_os("ENCLAVE_QUERY_IMAGES"), "run this through `cargo xtask`")?.into())
+    Ok(anyhow::Context::context(
+        std::env::var_os("ENCLAVE_QUERY_IMAGES"),
+        "run this through `cargo xtask`",
+    )?
+    .into())
 }
 
 fn parse_scale(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|scale| (0.01..=1000.0).contains(scale)).ok_or("it must be a number from 0.01 to 1000")
+    text.parse()
+        .ok()
+        .filter(|scale| (0.01..=1000.0).contains(scale))
+        .ok_or("it must be a number from 0.01 to 1000")
 }

@@ -1,4 +1,5 @@
-//! Runs TPC-H in a service whose image has a heap far smaller than the data, and checks every answer.
+//! Runs TPC-H in a service whose image has a heap far smaller than the data, and checks every
+//! answer.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -27,7 +28,8 @@ const CASES: [(f64, ByteSize); 2] = [(1.0, ByteSize::mib(256)), (10.0, ByteSize:
 
 const SORT: &str = "SELECT * FROM lineitem ORDER BY l_partkey, l_orderkey, l_linenumber";
 /// What [`sort`] adds up, in SQL.
-const SORT_TOTALS: &str = "SELECT count(*), sum(l_orderkey * l_suppkey % 1000 * length(l_comment)) FROM lineitem";
+const SORT_TOTALS: &str =
+    "SELECT count(*), sum(l_orderkey * l_suppkey % 1000 * length(l_comment)) FROM lineitem";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -50,8 +52,14 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let cases = self.scale.zip(self.heap).map_or(CASES.to_vec(), |case| vec![case]);
-        let failures: usize = cases.into_iter().map(|(scale, heap)| self.check(scale, heap)).sum::<Result<_>>()?;
+        let cases = self
+            .scale
+            .zip(self.heap)
+            .map_or(CASES.to_vec(), |case| vec![case]);
+        let failures: usize = cases
+            .into_iter()
+            .map(|(scale, heap)| self.check(scale, heap))
+            .sum::<Result<_>>()?;
         ensure!(failures == 0, "{failures} of the checks failed");
         println!("Every check passed.");
         Ok(())
@@ -59,22 +67,39 @@ impl Args {
 
     /// Returns the number of failures.
     fn check(&self, scale: f64, heap: ByteSize) -> Result<usize> {
-        let plain = self.plain.clone().map_or_else(|| data::generate(scale, CODEC), Ok)?;
+        let plain = self
+            .plain
+            .clone()
+            .map_or_else(|| data::generate(scale, CODEC), Ok)?;
         let folder = tempfile::tempdir_in(crate::images()?)?;
         let owner = self.publish(&plain, &folder.path().join("owner"))?;
         let image = resize(&owner, "service", heap)?;
-        owner.command(["policy", "approve", "--service"]).arg(&image).run()?;
-        let (broker, mut duckdb) = (owner.start_broker()?, start_duckdb(&plain)?);
-        let service = Service::start(&owner, &broker, &["--image", &image.to_string_lossy()], None)?;
+        owner
+            .command(["policy", "approve", "--service"])
+            .arg(&image)
+            .run()?;
+        let broker = owner.start_broker()?;
+        let mut duckdb = start_duckdb(&plain)?;
+        let service = Service::start(
+            &owner,
+            &broker,
+            &["--image", &image.to_string_lossy()],
+            None,
+        )?;
 
         println!("\nScale factor {scale}, in a simulated enclave with a heap of {heap}");
         println!("query  seconds  peak heap MiB  spilled MiB");
-        let (runtime, mut failures) = (tokio::runtime::Runtime::new()?, 0);
+        let runtime = tokio::runtime::Runtime::new()?;
+        let mut failures = 0;
         let mut session = runtime.block_on(service.connect())?;
         let mut report = |name: &str, check: &mut dyn FnMut() -> Result<Statistics>| {
             let before = service.metric("spill_written_bytes_total")?;
             match check() {
-                Ok(Statistics { elapsed, peak_memory, .. }) => {
+                Ok(Statistics {
+                    elapsed,
+                    peak_memory,
+                    ..
+                }) => {
                     let spilled = service.metric("spill_written_bytes_total")? - before;
                     println!(
                         "{name:<5} {:>8.2} {:>14} {:>12}",
@@ -90,7 +115,9 @@ impl Args {
             }
             anyhow::Ok(())
         };
-        for number in queries::NUMBERS.filter(|number| self.only.is_empty() || self.only.contains(number)) {
+        for number in
+            queries::NUMBERS.filter(|number| self.only.is_empty() || self.only.contains(number))
+        {
             // At scale factor 10, Q11 has equal values, whose order it leaves open.
             let tie_break = if number == 11 { ", ps_partkey" } else { "" };
             let sql = queries::sql(number, scale).context("no such query")? + tie_break;
@@ -105,11 +132,16 @@ impl Args {
         }
         if self.only.is_empty() {
             if scale <= 1.0 {
-                report("sort", &mut || runtime.block_on(sort(&mut session, &duckdb.run(&SORT_TOTALS)?.rows)))?;
+                report("sort", &mut || {
+                    runtime.block_on(sort(&mut session, &duckdb.run(&SORT_TOTALS)?.rows))
+                })?;
             }
             let start = Instant::now();
             match load(&owner, &broker, heap) {
-                Ok(()) => println!("load  {:>8.2}  a memory error, as it should be", start.elapsed().as_secs_f64()),
+                Ok(()) => println!(
+                    "load  {:>8.2}  a memory error, as it should be",
+                    start.elapsed().as_secs_f64()
+                ),
                 Err(error) => {
                     failures += 1;
                     println!("load  FAILED: {error:#}");
@@ -119,13 +151,18 @@ impl Args {
         Ok(failures)
     }
 
-    /// An existing owner lends its keys, catalog and storage to a new one, whose policy is then ours to change.
+    /// An existing owner lends its keys, catalog and storage to a new one, whose policy is then
+    /// ours to change.
     fn publish(&self, plain: &Path, folder: &Path) -> Result<Owner> {
         let Some(existing) = &self.owner else {
             let owner = Owner::create(folder, true, None)?;
             return owner.publish(plain, CODEC).map(|()| owner);
         };
-        let owner = Owner::create(folder, true, Some(&existing.join("storage").to_string_lossy()))?;
+        let owner = Owner::create(
+            folder,
+            true,
+            Some(&existing.join("storage").to_string_lossy()),
+        )?;
         Command::new("cp")
             .arg("-a")
             .args(["keyring.json", "catalog"].map(|file| existing.join(file)))
@@ -138,34 +175,70 @@ impl Args {
 /// DuckDB, on the plain files.
 pub(crate) fn start_duckdb(plain: &Path) -> Result<Contender> {
     let mut python = Command::new("python3");
-    python.args(["benches/peers.py", "DuckDB", &std::thread::available_parallelism()?.to_string(), CODEC]).arg(plain);
+    python
+        .args([
+            "benches/peers.py",
+            "DuckDB",
+            &std::thread::available_parallelism()?.to_string(),
+            CODEC,
+        ])
+        .arg(plain);
     Contender::start(python)
 }
 
 fn resize(owner: &Owner, name: &str, heap: ByteSize) -> Result<PathBuf> {
-    let (program, image) =
-        (crate::images()?.join(name).with_extension("elf"), owner.folder.join(name).with_extension("sgxs"));
-    owner.command(["sign", "--heap", &heap.as_u64().to_string(), "--output"]).args([&image, &program]).read()?;
+    let program = crate::images()?.join(name).with_extension("elf");
+    let image = owner.folder.join(name).with_extension("sgxs");
+    owner
+        .command(["sign", "--heap", &heap.as_u64().to_string(), "--output"])
+        .args([&image, &program])
+        .read()?;
     Ok(image)
 }
 
 /// Takes all of `lineitem`, and checks that the rows come in order, and that they are the table's.
 async fn sort(session: &mut Session, totals: &answers::Rows) -> Result<Statistics> {
     let mut rows = session.query(SORT, None).await?;
-    let (mut last, mut count, mut sum) = ([0; 3], 0, 0);
+    let mut last = [0; 3];
+    let mut count = 0;
+    let mut sum = 0;
     while let Some(batch) = rows.try_next().await? {
-        let column = |name| batch.column_by_name(name).with_context(|| format!("the result has no {name}"));
-        let integers = |name| anyhow::Ok(arrow::compute::cast(column(name)?, &arrow::datatypes::DataType::Int64)?);
-        let keys = [integers("l_partkey")?, integers("l_orderkey")?, integers("l_linenumber")?, integers("l_suppkey")?];
+        let column = |name| {
+            batch
+                .column_by_name(name)
+                .with_context(|| format!("the result has no {name}"))
+        };
+        let integers = |name| {
+            anyhow::Ok(arrow::compute::cast(
+                column(name)?,
+                &arrow::datatypes::DataType::Int64,
+            )?)
+        };
+        let keys = [
+            integers("l_partkey")?,
+            integers("l_orderkey")?,
+            integers("l_linenumber")?,
+            integers("l_suppkey")?,
+        ];
         for (row, comment) in column("l_comment")?.as_string::<i32>().iter().enumerate() {
-            let [part, order, line, supplier] = keys.each_ref().map(|key| key.as_primitive::<Int64Type>().value(row));
-            ensure!(last < [part, order, line], "row {} is out of order", count + 1);
+            let [part, order, line, supplier] = keys
+                .each_ref()
+                .map(|key| key.as_primitive::<Int64Type>().value(row));
+            ensure!(
+                last < [part, order, line],
+                "row {} is out of order",
+                count + 1
+            );
             (last, count) = ([part, order, line], count + 1);
             sum += order * supplier % 1000 * comment.unwrap_or_default().len() as i64;
         }
     }
     answers::check(&vec![vec![count.to_string(), sum.to_string()]], totals)?;
-    Ok(rows.trailer().context("the result has no trailer")?.statistics.clone())
+    Ok(rows
+        .trailer()
+        .context("the result has no trailer")?
+        .statistics
+        .clone())
 }
 
 /// Only a program that embeds the library can load a table, so this uses the tests' probe.
@@ -173,8 +246,14 @@ fn load(owner: &Owner, broker: &Server, heap: ByteSize) -> Result<()> {
     let image = resize(owner, "probe", heap)?;
     owner.approve(&image)?;
     let mut probe = Contender::start(owner.enclave(&image, broker))?;
-    let error = probe.attempt(&json!({ "do": "load", "name": "lineitem" }))?.error;
-    ensure!(error.as_deref() == Some("memory"), "loading lineitem ended with {error:?}");
-    let after = probe.run(&json!({ "sql": "SELECT count(DISTINCT l_returnflag) FROM lineitem" }))?;
+    let error = probe
+        .attempt(&json!({ "do": "load", "name": "lineitem" }))?
+        .error;
+    ensure!(
+        error.as_deref() == Some("memory"),
+        "loading lineitem ended with {error:?}"
+    );
+    let after =
+        probe.run(&json!({ "sql": "SELECT count(DISTINCT l_returnflag) FROM lineitem" }))?;
     answers::check(&after.rows, &vec![vec!["3".to_owned()]])
 }

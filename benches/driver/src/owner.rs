@@ -30,21 +30,31 @@ impl Owner {
     /// Makes a fresh folder. `storage` is a URL, or else the folder's own is used.
     pub(crate) fn create(folder: &Path, is_simulated: bool, storage: Option<&str>) -> Result<Self> {
         if folder.exists() {
-            ensure!(folder.join(MARKER).exists(), "{} is in the way: move it", folder.display());
+            ensure!(
+                folder.join(MARKER).exists(),
+                "{} is in the way: move it",
+                folder.display()
+            );
             fs::remove_dir_all(folder)?;
         }
         fs::create_dir_all(folder)?;
         fs::write(folder.join(MARKER), "")?;
         let owner = Self::at(folder)?;
         let mut init = owner.command(["init"]);
-        init.args(is_simulated.then_some("--simulate")).args(storage.map(|url| format!("--storage={url}")));
+        init.args(is_simulated.then_some("--simulate"))
+            .args(storage.map(|url| format!("--storage={url}")));
         quietly(&mut init)?;
         Ok(owner)
     }
 
-    /// An owner who has published the tables in `plain`. The folder is kept beside them, for the next run.
+    /// An owner who has published the tables in `plain`. The folder is kept beside them, for the
+    /// next run.
     pub(crate) fn published(plain: &Path, codec: &str, is_simulated: bool) -> Result<Self> {
-        let folder = plain.join(if is_simulated { "simulated" } else { "hardware" });
+        let folder = plain.join(if is_simulated {
+            "simulated"
+        } else {
+            "hardware"
+        });
         if folder.join(PUBLISHED).exists() {
             return Self::at(&folder);
         }
@@ -55,7 +65,10 @@ impl Owner {
     }
 
     fn at(folder: &Path) -> Result<Self> {
-        Ok(Self { folder: folder.to_owned(), program: std::env::current_exe()?.with_file_name("enclave-query") })
+        Ok(Self {
+            folder: folder.to_owned(),
+            program: std::env::current_exe()?.with_file_name("enclave-query"),
+        })
     }
 
     /// The folder's own storage.
@@ -74,8 +87,14 @@ impl Owner {
             }
         }
         let config = fs::read_to_string(self.folder.join(CONFIG))?;
-        let own = config.lines().find(|line| line.starts_with("storage =")).context("the folder names no storage")?;
-        fs::write(folder.join(CONFIG), config.replace(own, &format!("storage = {url:?}")))?;
+        let own = config
+            .lines()
+            .find(|line| line.starts_with("storage ="))
+            .context("the folder names no storage")?;
+        fs::write(
+            folder.join(CONFIG),
+            config.replace(own, &format!("storage = {url:?}")),
+        )?;
         Self::at(&folder)
     }
 
@@ -87,13 +106,19 @@ impl Owner {
 
     pub(crate) fn publish(&self, plain: &Path, codec: &str) -> Result<()> {
         let publish = |table| {
-            self.command(["publish", table, "--codec", codec]).arg(plain.join(table).with_extension("parquet")).read()
+            self.command(["publish", table, "--codec", codec])
+                .arg(plain.join(table).with_extension("parquet"))
+                .read()
         };
-        TABLES.into_iter().try_for_each(|table| publish(table).map(drop))
+        TABLES
+            .into_iter()
+            .try_for_each(|table| publish(table).map(drop))
     }
 
     pub(crate) fn approve(&self, image: &Path) -> Result<()> {
-        self.command(["policy", "approve", "--name", "tpch", "--tables", "*"]).arg(image).run()
+        self.command(["policy", "approve", "--name", "tpch", "--tables", "*"])
+            .arg(image)
+            .run()
     }
 
     pub(crate) fn start_broker(&self) -> Result<Server> {
@@ -108,9 +133,18 @@ impl Owner {
     }
 
     /// Starts the TPC-H program.
-    pub(crate) fn start_tpch(&self, image: &Path, broker: &Server, threads: Option<usize>) -> Result<Contender> {
+    pub(crate) fn start_tpch(
+        &self,
+        image: &Path,
+        broker: &Server,
+        threads: Option<usize>,
+    ) -> Result<Contender> {
         let mut command = self.enclave(image, broker);
-        command.arg("--driven").args(threads.iter().flat_map(|threads| ["--threads".to_owned(), threads.to_string()]));
+        command.arg("--driven").args(
+            threads
+                .iter()
+                .flat_map(|threads| ["--threads".to_owned(), threads.to_string()]),
+        );
         Contender::start(command)
     }
 }
@@ -118,6 +152,10 @@ impl Owner {
 /// Runs a command, and shows what it said only if it fails.
 fn quietly(command: &mut Command) -> Result<()> {
     let output = command.output()?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
     Ok(())
 }

@@ -1,6 +1,8 @@
-//! Repeats the study of Polars in SGX2 on this engine: what the enclave adds to queries and to loading.
+//! Repeats the study of Polars in SGX2 on this engine: what the enclave adds to queries and to
+//! loading.
 //!
-//! The ladder's rungs are native code on plain files, native code on the encrypted ones, and the enclave.
+//! The ladder's rungs are native code on plain files, native code on the encrypted ones, and the
+//! enclave.
 
 mod report;
 mod store;
@@ -80,60 +82,133 @@ fn width() -> clap::builder::RangedI64ValueParser<u16> {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let site = self.set_up.site(Data { width: self.width, ..self.set_up.data() })?;
+        let site = self.set_up.site(Data {
+            width: self.width,
+            ..self.set_up.data()
+        })?;
         let is_default = |part: &Part| match part {
             Part::Lazy => self.set_up.scale < 0.1,
             Part::Growth => self.set_up.scale >= 0.1,
             Part::Latency => !self.set_up.is_remote(),
             _ => true,
         };
-        let defaults: Vec<_> = Part::value_variants().iter().copied().filter(is_default).collect();
+        let defaults: Vec<_> = Part::value_variants()
+            .iter()
+            .copied()
+            .filter(is_default)
+            .collect();
         let mut trials = Vec::new();
-        for &part in if self.parts.is_empty() { &defaults } else { &self.parts } {
+        for &part in if self.parts.is_empty() {
+            &defaults
+        } else {
+            &self.parts
+        } {
             self.measure(part, &site, &mut |name, entrants, work| {
                 eprintln!("Measuring {name}");
-                let trial = Trial { name: name.to_owned(), series: race(entrants, work, self.set_up.runs)? };
-                report::print(&trial, matches!(part, Part::Lazy | Part::Growth | Part::Eager));
+                let trial = Trial {
+                    name: name.to_owned(),
+                    series: race(entrants, work, self.set_up.runs)?,
+                };
+                report::print(
+                    &trial,
+                    matches!(part, Part::Lazy | Part::Growth | Part::Eager),
+                );
                 trials.push(trial);
                 Ok(())
             })?;
         }
-        results::save(&self.set_up.output(site.plain.join("paper.json")), &self, &trials)
+        results::save(
+            &self.set_up.output(site.plain.join("paper.json")),
+            &self,
+            &trials,
+        )
     }
 
     fn measure(&self, part: Part, site: &Site, time: &mut Timer) -> Result<()> {
         let threads = self.set_up.threads;
         let enclave = |name: &str, command, site: &Site| {
-            Entrant::start(name, self.set_up.platform(), command, Some(Mode::Cold), &site.data)
+            Entrant::start(
+                name,
+                self.set_up.platform(),
+                command,
+                Some(Mode::Cold),
+                &site.data,
+            )
         };
         match part {
-            Part::Lazy => time("lazy", self.ladder(site, Mode::Cold, threads, "")?, Work::Both),
+            Part::Lazy => time(
+                "lazy",
+                self.ladder(site, Mode::Cold, threads, "")?,
+                Work::Both,
+            ),
             Part::Growth => {
-                let small = self.set_up.site(Data { scale: site.data.scale / 10.0, ..site.data.clone() })?;
+                let small = self.set_up.site(Data {
+                    scale: site.data.scale / 10.0,
+                    ..site.data.clone()
+                })?;
                 let mut entrants = self.ladder(site, Mode::Cold, threads, "")?;
-                entrants.push(enclave(&format!("enclave, SF {}", small.data.scale), small.enclave(threads), &small)?);
+                entrants.push(enclave(
+                    &format!("enclave, SF {}", small.data.scale),
+                    small.enclave(threads),
+                    &small,
+                )?);
                 time("lazy", entrants, Work::Both)
             }
-            Part::Eager => time("eager", self.ladder(site, Mode::Eager, threads, "")?, Work::Both),
+            Part::Eager => time(
+                "eager",
+                self.ladder(site, Mode::Eager, threads, "")?,
+                Work::Both,
+            ),
             Part::Widths => self.widths.iter().try_for_each(|&width| {
-                let wide = self.set_up.site(Data { width: Some(width), ..site.data.clone() })?;
-                let work = if self.load_only { Work::Load } else { Work::Both };
-                time(&format!("width {width}"), self.ladder(&wide, Mode::Cold, threads, "")?, work)
+                let wide = self.set_up.site(Data {
+                    width: Some(width),
+                    ..site.data.clone()
+                })?;
+                let work = if self.load_only {
+                    Work::Load
+                } else {
+                    Work::Both
+                };
+                time(
+                    &format!("width {width}"),
+                    self.ladder(&wide, Mode::Cold, threads, "")?,
+                    work,
+                )
             }),
             Part::Latency => {
-                ensure!(!self.set_up.is_remote(), "the latency part serves a local folder: leave out --storage");
+                ensure!(
+                    !self.set_up.is_remote(),
+                    "the latency part serves a local folder: leave out --storage"
+                );
                 let host = site.owner.with_storage(store::URL)?;
                 let through = |latency: u16| {
                     let mut command = site.enclave_on(&host, threads);
-                    Store::start(site.owner.storage(), Duration::from_millis(latency.into()))?.configure(&mut command);
+                    Store::start(site.owner.storage(), Duration::from_millis(latency.into()))?
+                        .configure(&mut command);
                     enclave(&format!("enclave, {latency} ms"), command, site)
                 };
-                time("latency", vec![through(0)?, through(self.latency)?], Work::Load)
+                time(
+                    "latency",
+                    vec![through(0)?, through(self.latency)?],
+                    Work::Load,
+                )
             }
             Part::Threads => {
-                let counts = (0..16).map(|power| 1 << power).take_while(|&count| count < threads).chain([threads]);
-                let ladders = counts.map(|count| self.ladder(site, Mode::Cold, count, &format!(" on {count}")));
-                time("threads", ladders.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect(), Work::Queries)
+                let counts = (0..16)
+                    .map(|power| 1 << power)
+                    .take_while(|&count| count < threads)
+                    .chain([threads]);
+                let ladders = counts
+                    .map(|count| self.ladder(site, Mode::Cold, count, &format!(" on {count}")));
+                time(
+                    "threads",
+                    ladders
+                        .collect::<Result<Vec<_>>>()?
+                        .into_iter()
+                        .flatten()
+                        .collect(),
+                    Work::Queries,
+                )
             }
             Part::Batches => {
                 let with = |rows: &std::num::NonZeroU32| {
@@ -141,7 +216,11 @@ impl Args {
                     command.args(["--batch-size", &rows.to_string()]);
                     enclave(&format!("enclave, {rows} rows"), command, site)
                 };
-                time("batch size", self.batch_sizes.iter().map(with).collect::<Result<_>>()?, Work::Queries)
+                time(
+                    "batch size",
+                    self.batch_sizes.iter().map(with).collect::<Result<_>>()?,
+                    Work::Queries,
+                )
             }
         }
     }
@@ -152,11 +231,21 @@ impl Args {
             let mut plain = site.native(program, threads);
             plain.arg("--plain").arg(&site.plain);
             rungs.push(("native plain", Platform::Native, plain));
-            rungs.push(("native encrypted", Platform::Native, site.native(program, threads)));
+            rungs.push((
+                "native encrypted",
+                Platform::Native,
+                site.native(program, threads),
+            ));
         }
         rungs.push(("enclave", self.set_up.platform(), site.enclave(threads)));
         let start = |(name, platform, command)| {
-            Entrant::start(&format!("{name}{suffix}"), platform, command, Some(mode), &site.data)
+            Entrant::start(
+                &format!("{name}{suffix}"),
+                platform,
+                command,
+                Some(mode),
+                &site.data,
+            )
         };
         rungs.into_iter().map(start).collect()
     }

@@ -1,6 +1,7 @@
 //! Times several engines on the same work, and checks every answer.
 //!
-//! Each job runs in every engine before the next one does, so a change in the machine's load touches them alike.
+//! Each job runs in every engine before the next one does, so a change in the machine's load
+//! touches them alike.
 
 use std::process::Command;
 use std::time::Instant;
@@ -39,10 +40,19 @@ impl Entrant {
     ) -> Result<Self> {
         let start = Instant::now();
         let mut contender = Contender::start(command)?;
-        let ready = if mode.is_some() { contender.run(&Job::Ready) } else { contender.run(&"SELECT 1 FROM region") };
+        let ready = if mode.is_some() {
+            contender.run(&Job::Ready)
+        } else {
+            contender.run(&"SELECT 1 FROM region")
+        };
         ready.with_context(|| format!("cannot start {name}"))?;
         let series = Series::new(name, platform, data.scale, start.elapsed().as_secs_f64());
-        Ok(Self { contender, mode, data: data.clone(), series })
+        Ok(Self {
+            contender,
+            mode,
+            data: data.clone(),
+            series,
+        })
     }
 
     /// Runs a query, or with no number loads the tables.
@@ -59,7 +69,10 @@ impl Entrant {
 /// Makes one pass that does not count, and then `runs` that do.
 pub(crate) fn race(mut entrants: Vec<Entrant>, work: Work, runs: u16) -> Result<Vec<Series>> {
     let load = (work != Work::Queries).then_some(None);
-    let jobs: Vec<_> = load.into_iter().chain(queries::NUMBERS.map(Some).filter(|_| work != Work::Load)).collect();
+    let jobs: Vec<_> = load
+        .into_iter()
+        .chain(queries::NUMBERS.map(Some).filter(|_| work != Work::Load))
+        .collect();
     for run in 0..=runs {
         eprintln!("Run {} of {}", run + 1, u32::from(runs) + 1);
         for &query in &jobs {
@@ -68,9 +81,11 @@ pub(crate) fn race(mut entrants: Vec<Entrant>, work: Work, runs: u16) -> Result<
             let count = entrants.len();
             for turn in 0..count {
                 let entrant = &mut entrants[(turn + usize::from(run)) % count];
-                let (name, job) =
-                    (entrant.series.name.clone(), query.map_or("loading".to_owned(), |n| format!("Q{n}")));
-                let mut report = entrant.run(query).with_context(|| format!("{name} failed on {job}"))?;
+                let name = entrant.series.name.clone();
+                let job = query.map_or("loading".to_owned(), |n| format!("Q{n}"));
+                let mut report = entrant
+                    .run(query)
+                    .with_context(|| format!("{name} failed on {job}"))?;
                 if let Some(number) = query.filter(|_| entrant.data.has_reference()) {
                     answers::check_reference(number, &report.rows)
                         .with_context(|| format!("{name} is wrong on {job}"))?;
@@ -79,8 +94,8 @@ pub(crate) fn race(mut entrants: Vec<Entrant>, work: Work, runs: u16) -> Result<
                     // Its order leaves ties, at larger scales.
                     report.rows.sort();
                 }
-                let (scale, other, rows) =
-                    first.get_or_insert_with(|| (entrant.data.scale, name.clone(), report.rows.clone()));
+                let (scale, other, rows) = first
+                    .get_or_insert_with(|| (entrant.data.scale, name.clone(), report.rows.clone()));
                 if *scale == entrant.data.scale {
                     answers::check(&report.rows, rows)
                         .with_context(|| format!("{name} and {other} differ on {job}"))?;

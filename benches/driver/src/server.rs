@@ -19,11 +19,20 @@ impl Server {
 
     /// Returns once it listens.
     pub(crate) fn start(command: &mut Command) -> Result<Self> {
-        let (mut process, mut line) = (command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?, String::new());
+        let mut process = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()?;
+        let mut line = String::new();
         BufReader::new(process.stdout.as_mut().context("no output")?).read_line(&mut line)?;
-        let address =
-            line.trim().strip_prefix("listening on ").with_context(|| format!("{command:?} did not start"))?;
-        Ok(Self { address: address.to_owned(), process })
+        let address = line
+            .trim()
+            .strip_prefix("listening on ")
+            .with_context(|| format!("{command:?} did not start"))?;
+        Ok(Self {
+            address: address.to_owned(),
+            process,
+        })
     }
 }
 

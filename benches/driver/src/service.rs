@@ -25,21 +25,47 @@ pub(crate) struct Service {
 
 impl Service {
     /// Runs `serve` with these flags, on any core or pinned to one.
-    pub(crate) fn start(owner: &Owner, broker: &Server, flags: &[&str], core: Option<usize>) -> Result<Self> {
+    pub(crate) fn start(
+        owner: &Owner,
+        broker: &Server,
+        flags: &[&str],
+        core: Option<usize>,
+    ) -> Result<Self> {
         let metrics = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
         let mut serve = owner.command(Server::arguments("serve"));
-        serve.args(["--broker", &broker.address, "--metrics", &metrics.to_string()]).args(flags);
+        serve
+            .args([
+                "--broker",
+                &broker.address,
+                "--metrics",
+                &metrics.to_string(),
+            ])
+            .args(flags);
         if let Some(core) = core {
             let mut pinned = Command::new("taskset");
-            pinned.args(["--cpu-list", &core.to_string()]).arg(serve.get_program()).args(serve.get_args());
+            pinned
+                .args(["--cpu-list", &core.to_string()])
+                .arg(serve.get_program())
+                .args(serve.get_args());
             serve = pinned;
         }
         let server = Server::start(&mut serve)?;
 
         let profile = owner.folder.join("profile.toml");
-        fs::write(&profile, owner.command(["profile", "export", "--service", &server.address]).read()?)?;
-        let (profile, identity) = (Profile::load(profile)?, Identity::load(owner.folder.join("analyst.key"))?);
-        Ok(Self { server, metrics, profile, identity })
+        fs::write(
+            &profile,
+            owner
+                .command(["profile", "export", "--service", &server.address])
+                .read()?,
+        )?;
+        let profile = Profile::load(profile)?;
+        let identity = Identity::load(owner.folder.join("analyst.key"))?;
+        Ok(Self {
+            server,
+            metrics,
+            profile,
+            identity,
+        })
     }
 
     pub(crate) async fn connect(&self) -> Result<Session> {
@@ -47,23 +73,48 @@ impl Service {
     }
 
     pub(crate) fn metric(&self, name: &str) -> Result<u64> {
-        let (mut connection, mut page) = (TcpStream::connect(self.metrics)?, String::new());
+        let mut connection = TcpStream::connect(self.metrics)?;
+        let mut page = String::new();
         connection.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
         connection.read_to_string(&mut page)?;
-        let value = page.lines().find_map(|line| line.strip_prefix(&format!("enclave_query_{name} ")));
-        Ok(value.with_context(|| format!("the service has no metric {name}"))?.parse()?)
+        let value = page
+            .lines()
+            .find_map(|line| line.strip_prefix(&format!("enclave_query_{name} ")));
+        Ok(value
+            .with_context(|| format!("the service has no metric {name}"))?
+            .parse()?)
     }
 }
 
 /// Runs a statement, and gives its cells as text, in which `null` stands for a null.
-pub(crate) async fn answer(session: &mut Session, sql: &str, null: &str) -> Result<(Rows, Statistics)> {
-    let (mut result, mut rows) = (session.query(sql, None).await?, Rows::new());
+pub(crate) async fn answer(
+    session: &mut Session,
+    sql: &str,
+    null: &str,
+) -> Result<(Rows, Statistics)> {
+    let mut result = session.query(sql, None).await?;
+    let mut rows = Rows::new();
     let options = FormatOptions::new().with_null(null);
     while let Some(batch) = result.try_next().await? {
-        let columns = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
+        let columns = batch
+            .columns()
+            .iter()
+            .map(|column| ArrayFormatter::try_new(column, &options));
         let columns = columns.collect::<Result<Vec<_>, _>>()?;
-        let cells = |row| columns.iter().map(|column| column.value(row).to_string()).collect();
+        let cells = |row| {
+            columns
+                .iter()
+                .map(|column| column.value(row).to_string())
+                .collect()
+        };
         rows.extend((0..batch.num_rows()).map(cells));
     }
-    Ok((rows, result.trailer().context("the result has no trailer")?.statistics.clone()))
+    Ok((
+        rows,
+        result
+            .trailer()
+            .context("the result has no trailer")?
+            .statistics
+            .clone(),
+    ))
 }

@@ -56,7 +56,11 @@ impl SetUp {
     }
 
     pub(crate) fn platform(&self) -> Platform {
-        if self.hardware { Platform::Hardware } else { Platform::Simulated }
+        if self.hardware {
+            Platform::Hardware
+        } else {
+            Platform::Simulated
+        }
     }
 
     pub(crate) fn is_remote(&self) -> bool {
@@ -68,7 +72,8 @@ impl SetUp {
     }
 
     pub(crate) fn site(&self, data: Data) -> Result<Site> {
-        let (images, plain) = (crate::images()?, data.generate()?);
+        let images = crate::images()?;
+        let plain = data.generate()?;
         let owner = match &self.storage {
             None => Owner::published(&plain, &self.codec, !self.hardware)?,
             Some(url) => {
@@ -87,7 +92,13 @@ impl SetUp {
                 .read()?;
         }
         owner.approve(&image)?;
-        Ok(Site { data, plain, broker: owner.start_broker()?, owner, image })
+        Ok(Site {
+            data,
+            plain,
+            broker: owner.start_broker()?,
+            owner,
+            image,
+        })
     }
 }
 
@@ -103,7 +114,10 @@ impl Site {
 
     /// The same program, as another commit built it.
     pub(crate) fn other_build(&self, image: &Path, threads: u16) -> Result<Command> {
-        self.owner.command(["policy", "approve", "--name", "other", "--tables", "*"]).arg(image).run()?;
+        self.owner
+            .command(["policy", "approve", "--name", "other", "--tables", "*"])
+            .arg(image)
+            .run()?;
         Ok(driven(self.owner.enclave(image, &self.broker), threads))
     }
 

@@ -1,7 +1,8 @@
-//! Keeps one service busy for thousands of queries, and fails if it gets one wrong, grows or slows down.
+//! Keeps one service busy for thousands of queries, and fails if it gets one wrong, grows or slows
+//! down.
 //!
-//! The run has ten parts with the same steps, so their latencies compare. Between them the service is idle, and its use
-//! of the heap is read.
+//! The run has ten parts with the same steps, so their latencies compare. Between them the service
+//! is idle, and its use of the heap is read.
 
 mod mix;
 
@@ -20,8 +21,8 @@ use crate::service::{Service, answer};
 const PARTS: usize = 10;
 const CODEC: &str = "snappy";
 
-/// The allocator's free lists count as used, and hold a varying amount. A leak of 120 bytes in each of 4,500 queries
-/// is more than this.
+/// The allocator's free lists count as used, and hold a varying amount. A leak of 120 bytes in each
+/// of 4,500 queries is more than this.
 const HEAP_TOLERANCE: u64 = 512 << 10;
 const LATENCY_TOLERANCE: f64 = 0.1;
 
@@ -46,7 +47,8 @@ struct Part {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let (plain, folder) = (data::generate(self.scale, CODEC)?, tempfile::tempdir()?);
+        let plain = data::generate(self.scale, CODEC)?;
+        let folder = tempfile::tempdir()?;
         let steps = mix::steps(&plain, self.scale, self.queries as usize / PARTS)?;
         let owner = Owner::create(&folder.path().join("owner"), true, None)?;
         owner.publish(&plain, CODEC)?;
@@ -57,15 +59,26 @@ impl Args {
             .build()?
             .block_on(self.soak(&service, &steps))?;
 
-        let (first, last) = (&parts[0], &parts[PARTS - 1]);
-        let (slowdown, growth) = (last.median.div_duration_f64(first.median), last.heap as i64 - first.heap as i64);
+        let first = &parts[0];
+        let last = &parts[PARTS - 1];
+        let slowdown = last.median.div_duration_f64(first.median);
+        let growth = last.heap as i64 - first.heap as i64;
         println!(
             "\nSimulated. Every answer agreed with DuckDB's, and {} connections were made.",
             service.metric("connections_total")?
         );
-        println!("From the first tenth to the last: latency {slowdown:.3}x, heap {:+} KiB.", growth / 1024);
-        ensure!(service.metric("restarts_total")? == 0, "the enclave stopped");
-        ensure!(last.heap <= first.heap + HEAP_TOLERANCE, "the heap in use has grown");
+        println!(
+            "From the first tenth to the last: latency {slowdown:.3}x, heap {:+} KiB.",
+            growth / 1024
+        );
+        ensure!(
+            service.metric("restarts_total")? == 0,
+            "the enclave stopped"
+        );
+        ensure!(
+            last.heap <= first.heap + HEAP_TOLERANCE,
+            "the heap in use has grown"
+        );
         ensure!(
             (slowdown - 1.0).abs() <= LATENCY_TOLERANCE,
             "the latency has changed by over 10%: is the machine busy?"
@@ -82,24 +95,33 @@ impl Args {
             let client = async |session: &mut Session| {
                 let mut latencies = Vec::new();
                 while let Some(step) = steps.get(next.replace(next.get() + 1)) {
-                    latencies.extend(step.take(service, session, part * steps.len() + next.get()).await?);
+                    latencies.extend(
+                        step.take(service, session, part * steps.len() + next.get())
+                            .await?,
+                    );
                 }
                 anyhow::Ok(latencies)
             };
-            let mut latencies = try_join_all(sessions.iter_mut().map(&client)).await?.concat();
+            let mut latencies = try_join_all(sessions.iter_mut().map(&client))
+                .await?
+                .concat();
             latencies.sort();
             let [median, tail] = [50, 99].map(|percent| latencies[latencies.len() * percent / 100]);
             let heap = idle_heap(&mut sessions).await?;
             let [median_ms, tail_ms] = [median, tail].map(|latency| latency.as_secs_f64() * 1e3);
-            println!("{:>7} {median_ms:>10.1} {tail_ms:>19.1} {:>14}", (part + 1) * steps.len(), heap / 1024);
+            println!(
+                "{:>7} {median_ms:>10.1} {tail_ms:>19.1} {:>14}",
+                (part + 1) * steps.len(),
+                heap / 1024
+            );
             parts.push(Part { median, heap });
         }
         Ok(parts)
     }
 }
 
-/// The heap in use while a trivial query runs alone. Abandoned queries take a moment to end, so it is the least of
-/// several readings.
+/// The heap in use while a trivial query runs alone. Abandoned queries take a moment to end, so it
+/// is the least of several readings.
 async fn idle_heap(sessions: &mut [Session]) -> Result<u64> {
     let mut least = u64::MAX;
     for _ in 0..5 {

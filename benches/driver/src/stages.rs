@@ -26,29 +26,48 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let (images, plain) = (crate::images()?, Data::new(SCALE, "snappy").generate()?);
+        let images = crate::images()?;
+        let plain = Data::new(SCALE, "snappy").generate()?;
         let owner = Owner::published(&plain, "snappy", !self.hardware)?;
         owner.approve(&images.join("tpch.sgxs"))?;
         let broker = owner.start_broker()?;
         let mut tpch = owner.start_tpch(&images.join("tpch.sgxs"), &broker, None)?;
 
-        let (program, image) = (fs::canonicalize(images.join("tpch.elf"))?, images.join("stages.sgxs"));
+        let program = fs::canonicalize(images.join("tpch.elf"))?;
+        let image = images.join("stages.sgxs");
         let mut convert: Command = owner.command(["sdk", "image", "--heap", "512MiB", "--output"]);
-        convert.arg(&image).arg(program.with_file_name("stages")).read()?;
+        convert
+            .arg(&image)
+            .arg(program.with_file_name("stages"))
+            .read()?;
         let mut command = owner.enclave(&image, &broker);
-        let sample = |codec| anyhow::Ok(Data::new(SAMPLE_SCALE, codec).generate()?.join("lineitem.parquet"));
+        let sample = |codec| {
+            anyhow::Ok(
+                Data::new(SAMPLE_SCALE, codec)
+                    .generate()?
+                    .join("lineitem.parquet"),
+            )
+        };
         for codec in ["snappy", "none"] {
-            let size = fs::copy(sample(codec)?, owner.storage().join(format!("sample-{codec}")))?;
+            let size = fs::copy(
+                sample(codec)?,
+                owner.storage().join(format!("sample-{codec}")),
+            )?;
             command.args([format!("local/sample-{codec}"), size.to_string()]);
         }
-        let (mut stages, bytes) = (Contender::start(command)?, fs::read(sample("snappy")?)?);
+        let mut stages = Contender::start(command)?;
+        let bytes = fs::read(sample("snappy")?)?;
 
         println!("ready in {}", plain.display());
         for line in std::io::stdin().lines() {
             let job @ Repeat { stage, times } = serde_json::from_str(&line?)?;
             let report = match stage {
                 Stage::Whole => (0..times).try_fold(Report::default(), |sum, _| {
-                    let Report { seconds, bytes_read, .. } = tpch.run(&Job::Load)?;
+                    let Report {
+                        seconds,
+                        bytes_read,
+                        ..
+                    } = tpch.run(&Job::Load)?;
                     anyhow::Ok(Report {
                         seconds: sum.seconds + seconds,
                         bytes_read: sum.bytes_read + bytes_read,

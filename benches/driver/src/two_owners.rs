@@ -1,4 +1,5 @@
-//! An advertiser and a publisher measure conversions per campaign, and neither sees the other's users.
+//! An advertiser and a publisher measure conversions per campaign, and neither sees the other's
+//! users.
 
 mod stage;
 
@@ -28,10 +29,19 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
         let stage = Stage::create(&self.folder)?;
-        println!("1. Generate the plain data of {} users in {}", self.users, stage.path("plain").display());
-        print!("{}", stage.python(&["generate", "plain", &self.users.to_string()])?);
+        println!(
+            "1. Generate the plain data of {} users in {}",
+            self.users,
+            stage.path("plain").display()
+        );
+        print!(
+            "{}",
+            stage.python(&["generate", "plain", &self.users.to_string()])?
+        );
 
-        println!("2. Each owner publishes its table and starts its broker, and a host starts the service for both");
+        println!(
+            "2. Each owner publishes its table and starts its broker, and a host starts the service for both"
+        );
         println!("   The enclave runs in the simulator, which protects nothing.");
         let _servers = deploy(&stage)?;
 
@@ -47,10 +57,14 @@ impl Args {
         compare(&stage, &answer)?;
 
         println!("5. She asks for the publisher's users, and for a day that is not approved");
-        for arguments in
-            [&["SELECT * FROM publisher.impressions"][..], &["--query=conversions", "--param=day=2024-06-01"]]
-        {
-            show(&stage.refusal("analyst", &[&["sql", "--profile", "profile.toml"], arguments].concat())?);
+        for arguments in [
+            &["SELECT * FROM publisher.impressions"][..],
+            &["--query=conversions", "--param=day=2024-06-01"],
+        ] {
+            show(&stage.refusal(
+                "analyst",
+                &[&["sql", "--profile", "profile.toml"], arguments].concat(),
+            )?);
         }
 
         println!("6. She has the result delivered to the advertiser, whose `history` then shows");
@@ -77,12 +91,21 @@ fn deploy(stage: &Stage) -> Result<Vec<Server>> {
     }
     stage.run("host", "init --host --simulate")?;
     for (owner, _) in OWNERS {
-        for party in ["host", "advertiser", "publisher"].into_iter().filter(|party| *party != owner) {
+        for party in ["host", "advertiser", "publisher"]
+            .into_iter()
+            .filter(|party| *party != owner)
+        {
             stage.run(party, &format!("owner add {owner}.toml"))?;
         }
     }
     let service = stage.start("host", "serve")?;
-    stage.write("profile.toml", &stage.run("advertiser", &format!("profile export --service {}", service.address))?)?;
+    stage.write(
+        "profile.toml",
+        &stage.run(
+            "advertiser",
+            &format!("profile export --service {}", service.address),
+        )?,
+    )?;
     servers.push(service);
     Ok(servers)
 }
@@ -92,17 +115,32 @@ fn approve(stage: &Stage) -> Result<()> {
     stage.write("conversions.sql", SQL)?;
     for (owner, _) in OWNERS {
         stage.run(owner, &format!("analyst add alice {}", key.trim()))?;
-        let terms = "--analysts alice --param day=date:2024-05-01..2024-05-07 --max-runs 10 --period 1d";
-        stage.run(owner, &format!("query approve conversions --file conversions.sql {terms}"))?;
-        stage.run(owner, "delivery allow --to advertiser --queries conversions")?;
+        let terms =
+            "--analysts alice --param day=date:2024-05-01..2024-05-07 --max-runs 10 --period 1d";
+        stage.run(
+            owner,
+            &format!("query approve conversions --file conversions.sql {terms}"),
+        )?;
+        stage.run(
+            owner,
+            "delivery allow --to advertiser --queries conversions",
+        )?;
     }
-    stage.run("advertiser", "delivery allow --into conversions --queries conversions").map(drop)
+    stage
+        .run(
+            "advertiser",
+            "delivery allow --into conversions --queries conversions",
+        )
+        .map(drop)
 }
 
 fn compare(stage: &Stage, answer: &str) -> Result<()> {
     let expected = stage.python(&["expect", "plain", SQL, DAY])?;
     stage.write("plain/duckdb.csv", &expected)?;
-    ensure!(answer == expected, "DuckDB's answer on the plain data is another:\n{expected}");
+    ensure!(
+        answer == expected,
+        "DuckDB's answer on the plain data is another:\n{expected}"
+    );
     let all = stage.python(&["expect", "plain", &SQL.replace(">= 50", ">= 1"), DAY])?;
     let left_out = all.lines().count() - answer.lines().count();
     println!(
@@ -113,28 +151,46 @@ fn compare(stage: &Stage, answer: &str) -> Result<()> {
 
 fn deliver(stage: &Stage, run: &str, answer: &str) -> Result<()> {
     let stored = || -> Result<HashSet<_>> {
-        let names = fs::read_dir(stage.path("advertiser/storage"))?.map(|entry| Ok(entry?.file_name()));
+        let names =
+            fs::read_dir(stage.path("advertiser/storage"))?.map(|entry| Ok(entry?.file_name()));
         names.collect()
     };
     let before = stored()?;
-    stage.run("analyst", &format!("{run} --deliver advertiser.conversions"))?;
+    stage.run(
+        "analyst",
+        &format!("{run} --deliver advertiser.conversions"),
+    )?;
     show(&stage.run("advertiser", "history conversions")?);
 
-    let new =
-        stored()?.difference(&before).map(|name| format!("advertiser/storage/{}", name.display())).collect::<Vec<_>>();
-    let file = new.iter().find(|file| file.ends_with(".parquet")).context("no file was delivered")?;
+    let new = stored()?
+        .difference(&before)
+        .map(|name| format!("advertiser/storage/{}", name.display()))
+        .collect::<Vec<_>>();
+    let file = new
+        .iter()
+        .find(|file| file.ends_with(".parquet"))
+        .context("no file was delivered")?;
     let read_as = |owner: &str| {
-        stage.run(owner, &format!("key export master-1 --file {owner}/master.key"))?;
+        stage.run(
+            owner,
+            &format!("key export master-1 --file {owner}/master.key"),
+        )?;
         Ok::<_, anyhow::Error>(stage.python(&["read", file, &format!("{owner}/master.key")]))
     };
     let read = read_as("advertiser")??;
     stage.write("advertiser/pyarrow.csv", &read)?;
     ensure!(read == answer, "pyarrow reads other rows:\n{read}");
-    ensure!(read_as("publisher")?.is_err(), "the publisher's key opens the advertiser's table");
-    println!("   pyarrow reads the same rows with the advertiser's master key alone, and none with the publisher's.");
+    ensure!(
+        read_as("publisher")?.is_err(),
+        "the publisher's key opens the advertiser's table"
+    );
+    println!(
+        "   pyarrow reads the same rows with the advertiser's master key alone, and none with the publisher's."
+    );
     Ok(())
 }
 
 fn show(text: &str) {
-    text.lines().for_each(|line| println!("{}", format!("      {line}").trim_end()));
+    text.lines()
+        .for_each(|line| println!("{}", format!("      {line}").trim_end()));
 }

@@ -1,4 +1,5 @@
-//! Both sides: the TPC-H queries, and the lines that the benchmark's driver exchanges with the program that it times.
+//! Both sides: the TPC-H queries, and the lines that the benchmark's driver exchanges with the
+//! program that it times.
 #![forbid(unsafe_code)]
 
 pub mod queries;
@@ -7,9 +8,12 @@ pub mod stages;
 use serde::{Deserialize, Serialize};
 
 /// The tables of TPC-H.
-pub const TABLES: [&str; 8] = ["region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem"];
+pub const TABLES: [&str; 8] = [
+    "region", "nation", "supplier", "customer", "part", "partsupp", "orders", "lineitem",
+];
 
-/// One line of JSON from the driver. It holds no SQL: a program that ran the host's SQL would give it the data.
+/// One line of JSON from the driver. It holds no SQL: a program that ran the host's SQL would give
+/// it the data.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Job {
@@ -17,7 +21,8 @@ pub enum Job {
     Query(usize, Mode),
     /// Runs it too, and answers with its plan and what each step cost.
     Explain(usize, Mode),
-    /// Reads all columns of all tables into Arrow batches, all tables at once and with nothing cached.
+    /// Reads all columns of all tables into Arrow batches, all tables at once and with nothing
+    /// cached.
     Load,
     /// Loads as [`Job::Load`] does, and keeps the batches for [`Mode::Eager`].
     Keep,

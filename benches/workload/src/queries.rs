@@ -22,7 +22,21 @@ const PARAMETERS: [(&[&str], Option<u32>); 22] = [
     (&["special", "requests"], None),
     (&["1995-09-01"], None),
     (&["1996-01-01"], None),
-    (&["Brand#45", "MEDIUM POLISHED", "49", "14", "23", "45", "19", "3", "36", "9"], None),
+    (
+        &[
+            "Brand#45",
+            "MEDIUM POLISHED",
+            "49",
+            "14",
+            "23",
+            "45",
+            "19",
+            "3",
+            "36",
+            "9",
+        ],
+        None,
+    ),
     (&["Brand#23", "MED BOX"], None),
     (&["300"], Some(100)),
     (&["Brand#12", "Brand#23", "Brand#34", "1", "10", "20"], None),
@@ -34,7 +48,10 @@ const PARAMETERS: [(&[&str], Option<u32>); 22] = [
 /// The text of a query, for data of this scale factor.
 pub fn sql(number: usize, scale: f64) -> Option<String> {
     let (parameters, limit) = PARAMETERS.get(number.checked_sub(1)?)?;
-    let mut sql = queries::query(number as i32)?.trim().trim_end_matches(';').replace("day (3)", "day");
+    let mut sql = queries::query(number as i32)?
+        .trim()
+        .trim_end_matches(';')
+        .replace("day (3)", "day");
     // From the last, so that `:1` does not take a part of `:10`.
     for (index, value) in parameters.iter().enumerate().rev() {
         sql = sql.replace(&format!(":{}", index + 1), value);
@@ -43,10 +60,16 @@ pub fn sql(number: usize, scale: f64) -> Option<String> {
         11 => sql = sql.replace(":2", &format!("{:.10}", 0.0001 / scale)),
         15 => {
             let mut statements = sql.split(';');
-            let (view, select) = (statements.next()?.replace("create view", "with"), statements.next()?);
-            sql = format!("{}){select}", view.replacen(") as", ") as (", 1)).replace("revenue:s", "revenue");
+            let view = statements.next()?.replace("create view", "with");
+            let select = statements.next()?;
+            sql = format!("{}){select}", view.replacen(") as", ") as (", 1))
+                .replace("revenue:s", "revenue");
         }
         _ => {}
     }
-    Some(sql + &limit.map(|rows| format!("\nlimit {rows}")).unwrap_or_default())
+    Some(
+        sql + &limit
+            .map(|rows| format!("\nlimit {rows}"))
+            .unwrap_or_default(),
+    )
 }

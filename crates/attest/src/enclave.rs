@@ -26,23 +26,36 @@ pub struct EnclaveIdentity(Arc<CertifiedKey>);
 impl EnclaveKey {
     /// Makes a new key, for an enclave that enforces these restrictions.
     pub fn generate(enforced: Enforced) -> Result<Self, KeyError> {
-        Ok(Self { pair: identity::generate()?, enforced })
+        Ok(Self {
+            pair: identity::generate()?,
+            enforced,
+        })
     }
 
-    /// What the enclave's report must hold, for its quote to bind this key, its restrictions and `deployment`.
+    /// What the enclave's report must hold, for its quote to bind this key, its restrictions and
+    /// `deployment`.
     pub fn report_data(&self, deployment: &Deployment) -> [u8; 64] {
         evidence::report_data(&self.claims(deployment))
     }
 
-    /// Puts the quote in a certificate. The enclave cannot judge a quote, so this does not look at it.
-    pub fn certify(&self, deployment: &Deployment, quote: &[u8]) -> Result<EnclaveIdentity, KeyError> {
+    /// Puts the quote in a certificate. The enclave cannot judge a quote, so this does not look at
+    /// it.
+    pub fn certify(
+        &self,
+        deployment: &Deployment,
+        quote: &[u8],
+    ) -> Result<EnclaveIdentity, KeyError> {
         let evidence = evidence::encode(quote, &self.claims(deployment));
         let extension = CustomExtension::from_oid_content(evidence::OID, evidence);
         identity::self_sign(&self.pair, vec![extension]).map(EnclaveIdentity)
     }
 
     fn claims(&self, deployment: &Deployment) -> Vec<u8> {
-        evidence::claims(&self.pair.subject_public_key_info(), deployment, &self.enforced)
+        evidence::claims(
+            &self.pair.subject_public_key_info(),
+            deployment,
+            &self.enforced,
+        )
     }
 }
 
@@ -52,17 +65,20 @@ impl EnclaveIdentity {
         tls::client(&self.0, broker::ALPN, Some(owner))
     }
 
-    /// For accepting analysts. Any key will do: [`peer_key`](crate::peer_key) tells which, and the brokers judge it.
+    /// For accepting analysts. Any key will do: [`peer_key`](crate::peer_key) tells which, and the
+    /// brokers judge it.
     pub fn service_config(&self) -> Arc<ServerConfig> {
         tls::server(&self.0, service::ALPN)
     }
 
-    /// For connecting to the worker that holds `key`. With none, any will do, and the brokers must judge its certificate.
+    /// For connecting to the worker that holds `key`. With none, any will do, and the brokers must
+    /// judge its certificate.
     pub fn worker_client_config(&self, key: Option<PublicKey>) -> Arc<ClientConfig> {
         tls::client(&self.0, worker::ALPN, key)
     }
 
-    /// For a worker to accept other enclaves. Any key will do: the brokers say which belong to a query.
+    /// For a worker to accept other enclaves. Any key will do: the brokers say which belong to a
+    /// query.
     pub fn worker_server_config(&self) -> Arc<ServerConfig> {
         tls::server(&self.0, worker::ALPN)
     }

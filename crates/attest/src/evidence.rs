@@ -19,16 +19,24 @@ pub(crate) const OID: &[u64] = &[2, 23, 133, 5, 4, 9];
 pub(crate) const INTEL_QUOTE: u64 = 60000;
 pub(crate) const KEY_CLAIM: &str = "pubkey-hash";
 pub(crate) const DEPLOYMENT_CLAIM: &str = "enclave-query-deployment";
-/// A verifier ignores a claim that it does not know, so the first release's brokers accept this one.
+/// A verifier ignores a claim that it does not know, so the first release's brokers accept this
+/// one.
 pub(crate) const ENFORCES_CLAIM: &str = "enclave-query-enforces";
 /// In IANA's Named Information Hash Algorithm Registry.
 const SHA_256_ID: u8 = 1;
 
 pub(crate) fn encode(quote: &[u8], claims: &[u8]) -> Vec<u8> {
-    cbor(&Value::Tag(INTEL_QUOTE, Box::new(Value::Array(vec![quote.into(), claims.into()]))))
+    cbor(&Value::Tag(
+        INTEL_QUOTE,
+        Box::new(Value::Array(vec![quote.into(), claims.into()])),
+    ))
 }
 
-pub(crate) fn claims(public_key_info: &[u8], deployment: &Deployment, enforced: &Enforced) -> Vec<u8> {
+pub(crate) fn claims(
+    public_key_info: &[u8],
+    deployment: &Deployment,
+    enforced: &Enforced,
+) -> Vec<u8> {
     let enforced = serde_json::to_vec(enforced).expect("restrictions are a list of strings");
     let deployment = serde_json::to_vec(deployment).expect("a deployment is a map of strings");
     cbor(&Value::Map(vec![
@@ -39,7 +47,10 @@ pub(crate) fn claims(public_key_info: &[u8], deployment: &Deployment, enforced: 
 }
 
 pub(crate) fn key_claim(public_key_info: &[u8]) -> Vec<u8> {
-    cbor(&Value::Array(vec![SHA_256_ID.into(), digest(&SHA256, public_key_info).as_ref().into()]))
+    cbor(&Value::Array(vec![
+        SHA_256_ID.into(),
+        digest(&SHA256, public_key_info).as_ref().into(),
+    ]))
 }
 
 pub(crate) fn report_data(claims: &[u8]) -> [u8; 64] {

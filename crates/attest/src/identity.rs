@@ -14,7 +14,10 @@ use zeroize::Zeroizing;
 pub struct Identity {
     pem: Zeroizing<String>,
     public: PublicKey,
-    #[cfg_attr(not(feature = "verify"), expect(dead_code, reason = "only a verifier connects as an identity"))]
+    #[cfg_attr(
+        not(feature = "verify"),
+        expect(dead_code, reason = "only a verifier connects as an identity")
+    )]
     pub(crate) certified: Arc<CertifiedKey>,
 }
 
@@ -38,7 +41,8 @@ impl Identity {
 
     /// Reads what [`Identity::to_pem`] or `openssl genpkey -algorithm ed25519` wrote.
     pub fn from_pem(pem: &str) -> Result<Self, KeyError> {
-        let key = KeyPair::from_pkcs8_pem_and_sign_algo(pem, &PKCS_ED25519).map_err(|_| KeyError::Malformed)?;
+        let key = KeyPair::from_pkcs8_pem_and_sign_algo(pem, &PKCS_ED25519)
+            .map_err(|_| KeyError::Malformed)?;
         Self::new(&Zeroizing::new(key))
     }
 
@@ -53,8 +57,16 @@ impl Identity {
     }
 
     fn new(key: &KeyPair) -> Result<Self, KeyError> {
-        let public = PublicKey(key.public_key_raw().try_into().map_err(|_| KeyError::Malformed)?);
-        Ok(Self { pem: Zeroizing::new(key.serialize_pem()), public, certified: self_sign(key, Vec::new())? })
+        let public = PublicKey(
+            key.public_key_raw()
+                .try_into()
+                .map_err(|_| KeyError::Malformed)?,
+        );
+        Ok(Self {
+            pem: Zeroizing::new(key.serialize_pem()),
+            public,
+            certified: self_sign(key, Vec::new())?,
+        })
     }
 }
 
@@ -65,15 +77,26 @@ impl fmt::Debug for Identity {
 }
 
 pub(crate) fn generate() -> Result<Zeroizing<KeyPair>, KeyError> {
-    KeyPair::generate_for(&PKCS_ED25519).map(Zeroizing::new).map_err(|_| KeyError::Crypto)
+    KeyPair::generate_for(&PKCS_ED25519)
+        .map(Zeroizing::new)
+        .map_err(|_| KeyError::Crypto)
 }
 
 /// The certificate only carries the key and the extensions: no peer reads its name or its dates.
-pub(crate) fn self_sign(key: &KeyPair, extensions: Vec<CustomExtension>) -> Result<Arc<CertifiedKey>, KeyError> {
+pub(crate) fn self_sign(
+    key: &KeyPair,
+    extensions: Vec<CustomExtension>,
+) -> Result<Arc<CertifiedKey>, KeyError> {
     let mut params = CertificateParams::default();
-    params.distinguished_name.push(DnType::CommonName, "enclave-query");
+    params
+        .distinguished_name
+        .push(DnType::CommonName, "enclave-query");
     params.custom_extensions = extensions;
     let certificate = params.self_signed(key).map_err(|_| KeyError::Crypto)?;
-    let signer = rustls::crypto::ring::sign::any_eddsa_type(&PrivatePkcs8KeyDer::from(key.serialized_der()));
-    Ok(Arc::new(CertifiedKey::new(vec![certificate.into()], signer.map_err(|_| KeyError::Crypto)?)))
+    let signer =
+        rustls::crypto::ring::sign::any_eddsa_type(&PrivatePkcs8KeyDer::from(key.serialized_der()));
+    Ok(Arc::new(CertifiedKey::new(
+        vec![certificate.into()],
+        signer.map_err(|_| KeyError::Crypto)?,
+    )))
 }

@@ -98,13 +98,22 @@ struct Window {
 
 impl AuditLog {
     pub(crate) fn open(folder: &Path) -> Result<Self> {
-        let strangers = Mutex::new(Window { since: Instant::now(), refusals: 0 });
-        let log = Self { path: folder.join(AUDIT_FILE), unsynced: false.into(), strangers, omitted: 0.into() };
+        let strangers = Mutex::new(Window {
+            since: Instant::now(),
+            refusals: 0,
+        });
+        let log = Self {
+            path: folder.join(AUDIT_FILE),
+            unsynced: false.into(),
+            strangers,
+            omitted: 0.into(),
+        };
         log.file().map_err(Error::io(&log.path))?;
         Ok(log)
     }
 
-    /// Once this returns, the line outlives the process. [`AuditLog::flush`] makes it outlive a loss of power.
+    /// Once this returns, the line outlives the process. [`AuditLog::flush`] makes it outlive a
+    /// loss of power.
     pub(crate) fn append(&self, event: Event<'_>, record: &Record<'_>) -> Result<()> {
         #[derive(Serialize)]
         struct Line<'a> {
@@ -117,28 +126,38 @@ impl AuditLog {
         }
         let time = Utc::now().to_rfc3339_opts(SecondsFormat::Millis, true);
         let write = || {
-            let mut line = serde_json::to_vec(&Line { version: VERSION, time, event, record })?;
+            let mut line = serde_json::to_vec(&Line {
+                version: VERSION,
+                time,
+                event,
+                record,
+            })?;
             line.push(b'\n');
             let mut file = self.file()?;
             // Several brokers may share the log, and half a line would spoil the next one too.
             file.lock()?;
             let length = file.metadata()?.len();
-            file.write_all(&line).inspect_err(|_| drop(file.set_len(length)))
+            file.write_all(&line)
+                .inspect_err(|_| drop(file.set_len(length)))
         };
         write().map_err(Error::io(&self.path))?;
         self.unsynced.store(true, Ordering::SeqCst);
         Ok(())
     }
 
-    /// Logs the refusal of someone whom the policy names. It stands whether or not it can be logged.
+    /// Logs the refusal of someone whom the policy names. It stands whether or not it can be
+    /// logged.
     pub(crate) fn refusal(&self, reason: &str, record: &Record<'_>) {
-        self.append(Event::Refusal { reason }, record).unwrap_or_else(|error| tracing::error!("{error}"));
+        self.append(Event::Refusal { reason }, record)
+            .unwrap_or_else(|error| tracing::error!("{error}"));
     }
 
     /// Logs the refusal of anyone else, within limits.
     pub(crate) fn stranger(&self, reason: &str, mut record: Record<'_>) {
         if self.has_room_for_stranger() {
-            record.sql = record.sql.map(|sql| &sql[..sql.floor_char_boundary(STRANGER_SQL)]);
+            record.sql = record
+                .sql
+                .map(|sql| &sql[..sql.floor_char_boundary(STRANGER_SQL)]);
             record.tables.truncate(STRANGER_TABLES);
             record.parameters.clear();
             tracing::warn!("refused: {reason}");
@@ -154,15 +173,23 @@ impl AuditLog {
             self.append(Event::Omitted { refusals }, &Record::default())?;
         }
         if self.unsynced.swap(false, Ordering::SeqCst) {
-            self.file().and_then(|file| file.sync_data()).map_err(Error::io(&self.path))?;
+            self.file()
+                .and_then(|file| file.sync_data())
+                .map_err(Error::io(&self.path))?;
         }
         Ok(())
     }
 
     fn has_room_for_stranger(&self) -> bool {
-        let mut window = self.strangers.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut window = self
+            .strangers
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
         if window.since.elapsed() >= STRANGER_WINDOW {
-            *window = Window { since: Instant::now(), refusals: 0 };
+            *window = Window {
+                since: Instant::now(),
+                refusals: 0,
+            };
         }
         window.refusals += 1;
         window.refusals <= STRANGER_LINES
@@ -170,6 +197,10 @@ impl AuditLog {
 
     /// Opened for each line, so that the log can be rotated by renaming it.
     fn file(&self) -> io::Result<File> {
-        File::options().append(true).create(true).mode(0o600).open(&self.path)
+        File::options()
+            .append(true)
+            .create(true)
+            .mode(0o600)
+            .open(&self.path)
     }
 }

@@ -6,7 +6,8 @@ use enclave_query_protocol::{Enforced, Name, PublicKey};
 use crate::grants::{Caller, Grants, Origin, Rights};
 use crate::{Result, Tables};
 
-/// An owner's folder, for a native program that can read the keyring anyway. It has no policy, and attests nothing.
+/// An owner's folder, for a native program that can read the keyring anyway. It has no policy, and
+/// attests nothing.
 #[derive(Debug)]
 pub struct Direct(Grants);
 
@@ -44,6 +45,12 @@ impl Caller for Native {
         analyst: Option<PublicKey>,
         _: Option<enclave_query_attest::Measurement>,
     ) -> Result<Rights<'_>, String> {
-        Ok(Rights { name: "(native)", tables: &Tables::All, analyst, policy: None, enforced: &self.0 })
+        Ok(Rights {
+            name: "(native)",
+            tables: &Tables::All,
+            analyst,
+            policy: None,
+            enforced: &self.0,
+        })
     }
 }

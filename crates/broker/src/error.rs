@@ -34,10 +34,16 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self::Io { path: path.to_owned(), cause }
+        move |cause| Self::Io {
+            path: path.to_owned(),
+            cause,
+        }
     }
 
     pub(crate) fn invalid(path: &Path, cause: impl ToString) -> Self {
-        Self::Invalid { path: path.to_owned(), cause: cause.to_string() }
+        Self::Invalid {
+            path: path.to_owned(),
+            cause: cause.to_string(),
+        }
     }
 }

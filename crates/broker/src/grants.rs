@@ -14,7 +14,9 @@ use chrono::Utc;
 use enclave_query_attest::Measurement;
 use enclave_query_dataset::{Digest, Manifest};
 use enclave_query_owner::Owner;
-use enclave_query_protocol::broker::{Grant, GrantId, Purpose, Reply, Request, TableSummary, WantedTable};
+use enclave_query_protocol::broker::{
+    Grant, GrantId, Purpose, Reply, Request, TableSummary, WantedTable,
+};
 use enclave_query_protocol::{Enforced, Failure, Kind, Name, PublicKey, Restriction};
 
 use self::deliveries::Deliveries;
@@ -28,16 +30,22 @@ use crate::{Columns, Policy, Result, Tables};
 const MAX_TABLES: usize = 1024;
 
 // Any manifest that the catalog takes fits in a grant, beside the digests of the other tables.
-const _: () =
-    assert!(enclave_query_owner::MAX_MANIFEST + 256 * MAX_TABLES <= enclave_query_protocol::broker::MAX_REPLY);
+const _: () = assert!(
+    enclave_query_owner::MAX_MANIFEST + 256 * MAX_TABLES
+        <= enclave_query_protocol::broker::MAX_REPLY
+);
 
 /// A party that has been identified, and may ask.
 pub(crate) trait Caller {
     /// Who it is, for binding its grants and for the log.
     fn origin(&self) -> Origin;
-    /// What it may read for `analyst`, or else for itself. The error is the reason that it may not ask at all.
-    /// A worker has the rights of its `coordinator`.
-    fn rights(&self, analyst: Option<PublicKey>, coordinator: Option<Measurement>) -> Result<Rights<'_>, String>;
+    /// What it may read for `analyst`, or else for itself. The error is the reason that it may not
+    /// ask at all. A worker has the rights of its `coordinator`.
+    fn rights(
+        &self,
+        analyst: Option<PublicKey>,
+        coordinator: Option<Measurement>,
+    ) -> Result<Rights<'_>, String>;
     /// The key of each worker that its request presents, or the reason that it is refused.
     fn workers(&self) -> Vec<Result<PublicKey, String>> {
         Vec::new()
@@ -74,8 +82,14 @@ pub(crate) struct Grants {
 
 impl Grants {
     pub(crate) fn open(folder: &Path) -> Result<Self> {
-        let (owner, audit) = (Owner::open(folder)?, AuditLog::open(folder)?);
-        Ok(Self { owner, audit, ledger: Mutex::default(), deliveries: Deliveries::default() })
+        let owner = Owner::open(folder)?;
+        let audit = AuditLog::open(folder)?;
+        Ok(Self {
+            owner,
+            audit,
+            ledger: Mutex::default(),
+            deliveries: Deliveries::default(),
+        })
     }
 
     /// It blocks, for files and perhaps for a key service.
@@ -83,17 +97,27 @@ impl Grants {
         let origin = caller.origin();
         let mut record = describe(origin, Some(request));
         let named = match request {
-            Request::Release { grant, .. } | Request::Share { grant, .. } | Request::Join { grant, .. } => Some(*grant),
+            Request::Release { grant, .. }
+            | Request::Share { grant, .. }
+            | Request::Join { grant, .. } => Some(*grant),
             _ => None,
         };
         let granted = named.and_then(|grant| self.ledger().get(origin.key, grant));
-        record.analyst_key = record.analyst_key.or(granted.as_ref().and_then(|granted| granted.analyst));
-        // A release is judged afresh, so a revocation also stops the keys of a query that is under way.
+        record.analyst_key = record
+            .analyst_key
+            .or(granted.as_ref().and_then(|granted| granted.analyst));
+        // A release is judged afresh, so a revocation also stops the keys of a query that is under
+        // way.
         let rights = match (named, &granted) {
-            (Some(_), None) => Err("this enclave holds no such grant; run the query again".to_owned()),
-            _ => {
-                caller.rights(record.analyst_key, granted.as_ref().and_then(|it| Some(it.shared.as_ref()?.measurement)))
+            (Some(_), None) => {
+                Err("this enclave holds no such grant; run the query again".to_owned())
             }
+            _ => caller.rights(
+                record.analyst_key,
+                granted
+                    .as_ref()
+                    .and_then(|it| Some(it.shared.as_ref()?.measurement)),
+            ),
         };
         let rights = match rights {
             Ok(rights) => rights,
@@ -104,18 +128,29 @@ impl Grants {
             None => record.program = Some(rights.name),
         }
         let reply = match request {
-            Request::Grant { sql, purpose, tables, .. } => {
-                self.grant(origin.key, &rights, sql, purpose, tables, &mut record)
-            }
+            Request::Grant {
+                sql,
+                purpose,
+                tables,
+                ..
+            } => self.grant(origin.key, &rights, sql, purpose, tables, &mut record),
             Request::Release { table, files, .. } => {
                 self.release(granted.as_deref(), &rights, table, files, &mut record)
             }
-            Request::Share { .. } => self.share(origin, granted.as_deref(), caller.workers(), &record),
-            Request::Join { grant, tables } => self.join(*grant, granted.as_deref(), &rights, tables, &mut record),
+            Request::Share { .. } => {
+                self.share(origin, granted.as_deref(), caller.workers(), &record)
+            }
+            Request::Join { grant, tables } => {
+                self.join(*grant, granted.as_deref(), &rights, tables, &mut record)
+            }
             Request::Tables { .. } => self.tables(&rights),
             Request::Approval { query, .. } => self.approval(&rights, query),
-            Request::Trial { sql, purpose, .. } => self.check_purpose(&rights, sql, purpose).map(|()| Reply::Allowed),
-            Request::Deliver { delivery, step, .. } => self.deliver(origin, &rights, delivery, step, &record),
+            Request::Trial { sql, purpose, .. } => self
+                .check_purpose(&rights, sql, purpose)
+                .map(|()| Reply::Allowed),
+            Request::Deliver { delivery, step, .. } => {
+                self.deliver(origin, &rights, delivery, step, &record)
+            }
         };
         reply.unwrap_or_else(|failure| {
             self.audit.refusal(&failure.detail, &record);
@@ -139,7 +174,10 @@ impl Grants {
         record: &mut Record<'_>,
     ) -> Result<Reply, Failure> {
         if wanted.len() > MAX_TABLES {
-            return Err(self.failure(Kind::Sql, format!("a statement may read at most {MAX_TABLES} tables")));
+            return Err(self.failure(
+                Kind::Sql,
+                format!("a statement may read at most {MAX_TABLES} tables"),
+            ));
         }
         self.check_purpose(rights, sql, purpose)?;
         // An approved text is itself the leave to read what it names.
@@ -149,18 +187,43 @@ impl Grants {
         };
         // Rights come before existence, so that a refusal does not tell which tables there are.
         let columns = wanted.iter().map(columns).collect::<Result<Vec<_>, _>>()?;
-        let manifests = wanted.iter().map(|table| self.current(&table.name)).collect::<Result<Vec<_>, _>>()?;
-        record.versions = manifests.iter().map(|(_, manifest)| manifest.version).collect();
-        purpose.run.iter().try_for_each(|run| self.count(rights, run))?;
+        let manifests = wanted
+            .iter()
+            .map(|table| self.current(&table.name))
+            .collect::<Result<Vec<_>, _>>()?;
+        record.versions = manifests
+            .iter()
+            .map(|(_, manifest)| manifest.version)
+            .collect();
+        purpose
+            .run
+            .iter()
+            .try_for_each(|run| self.count(rights, run))?;
         self.log(Event::Grant, record)?;
 
         let tables = std::iter::zip(wanted, &manifests).zip(columns);
-        let tables = tables.map(|((table, (digest, manifest)), columns)| columns.grant(*digest, manifest, table.held));
+        let tables = tables.map(|((table, (digest, manifest)), columns)| {
+            columns.grant(*digest, manifest, table.held)
+        });
         let tables = tables.collect();
-        let query = purpose.run.as_ref().map(|run| (run.query.clone(), Digest::of(sql.as_bytes())));
-        let id: GrantId =
-            self.ledger().insert(holder, Granted { analyst: record.analyst_key, query, manifests, shared: None });
-        Ok(Reply::Granted(Grant { id, time: now(), tables }))
+        let query = purpose
+            .run
+            .as_ref()
+            .map(|run| (run.query.clone(), Digest::of(sql.as_bytes())));
+        let id: GrantId = self.ledger().insert(
+            holder,
+            Granted {
+                analyst: record.analyst_key,
+                query,
+                manifests,
+                shared: None,
+            },
+        );
+        Ok(Reply::Granted(Grant {
+            id,
+            time: now(),
+            tables,
+        }))
     }
 
     fn release(
@@ -172,25 +235,53 @@ impl Grants {
         record: &mut Record<'_>,
     ) -> Result<Reply, Failure> {
         match granted.and_then(|granted| granted.query.as_ref()) {
-            Some((name, text)) if Digest::of(self.query(rights, name)?.sql.as_bytes()) == *text => {}
-            Some((name, _)) => return Err(self.failure(Kind::Refused, format!("query {name} has another text now"))),
+            Some((name, text)) if Digest::of(self.query(rights, name)?.sql.as_bytes()) == *text => {
+            }
+            Some((name, _)) => {
+                return Err(
+                    self.failure(Kind::Refused, format!("query {name} has another text now"))
+                );
+            }
             None => drop(self.check(rights, table)?),
         }
         let (_, manifest) = self.version(granted, table)?;
         let count = manifest.files.len();
         if files.len() > count || files.iter().any(|file| *file >= count) {
-            return Err(self.failure(Kind::Refused, format!("the granted version of {table} has only {count} files")));
+            return Err(self.failure(
+                Kind::Refused,
+                format!("the granted version of {table} has only {count} files"),
+            ));
         }
-        let keys = files.iter().map(|file| self.owner.keyring().unwrap(&manifest.files[*file].envelopes));
-        let keys = keys.collect::<Result<_, _>>().map_err(|error| self.failure(Kind::Refused, error))?;
+        let keys = files.iter().map(|file| {
+            self.owner
+                .keyring()
+                .unwrap(&manifest.files[*file].envelopes)
+        });
+        let keys = keys
+            .collect::<Result<_, _>>()
+            .map_err(|error| self.failure(Kind::Refused, error))?;
         record.versions = vec![manifest.version];
         self.log(Event::Release, record)?;
         Ok(Reply::Released(keys))
     }
 
-    fn version<'a>(&self, granted: Option<&'a Granted>, table: &Name) -> Result<&'a (Digest, Arc<Manifest>), Failure> {
-        let version = granted.and_then(|granted| granted.manifests.iter().find(|(_, held)| held.table == *table));
-        version.ok_or_else(|| self.failure(Kind::Refused, format!("the grant does not name table {table}")))
+    fn version<'a>(
+        &self,
+        granted: Option<&'a Granted>,
+        table: &Name,
+    ) -> Result<&'a (Digest, Arc<Manifest>), Failure> {
+        let version = granted.and_then(|granted| {
+            granted
+                .manifests
+                .iter()
+                .find(|(_, held)| held.table == *table)
+        });
+        version.ok_or_else(|| {
+            self.failure(
+                Kind::Refused,
+                format!("the grant does not name table {table}"),
+            )
+        })
     }
 
     fn tables(&self, rights: &Rights<'_>) -> Result<Reply, Failure> {
@@ -198,7 +289,8 @@ impl Grants {
         let mut tables = Vec::new();
         for name in self.owner.catalog().names().map_err(unreadable)? {
             if let Some(columns) = rights.tables.columns(&name)
-                && let Some((_, manifest)) = self.owner.catalog().current(&name).map_err(unreadable)?
+                && let Some((_, manifest)) =
+                    self.owner.catalog().current(&name).map_err(unreadable)?
             {
                 let mut table = TableSummary::new(self.owner.name().clone(), &manifest);
                 table.schema = columns.of(&table.schema);
@@ -209,7 +301,12 @@ impl Grants {
     }
 
     fn check<'a>(&self, rights: &Rights<'a>, table: &Name) -> Result<&'a Columns, Failure> {
-        let refusal = || self.failure(Kind::Refused, format!("table {table} is not granted to {:?}", rights.name));
+        let refusal = || {
+            self.failure(
+                Kind::Refused,
+                format!("table {table} is not granted to {:?}", rights.name),
+            )
+        };
         let columns = rights.tables.columns(table).ok_or_else(refusal)?;
         if let Columns::Only(_) = columns {
             self.require_enforced(rights, Restriction::Columns, format_args!("table {table}"))?;
@@ -235,14 +332,21 @@ impl Grants {
     }
 
     fn current(&self, table: &Name) -> Result<(Digest, Arc<Manifest>), Failure> {
-        let current = self.owner.catalog().current(table).map_err(|error| self.failure(Kind::Storage, error))?;
+        let current = self
+            .owner
+            .catalog()
+            .current(table)
+            .map_err(|error| self.failure(Kind::Storage, error))?;
         current.ok_or_else(|| self.failure(Kind::Sql, format!("there is no table {table}")))
     }
 
     fn log(&self, event: Event<'_>, record: &Record<'_>) -> Result<(), Failure> {
         self.audit.append(event, record).map_err(|error| {
             tracing::error!("{error}");
-            self.failure(Kind::Refused, "the audit log cannot be written, and nothing is granted without it")
+            self.failure(
+                Kind::Refused,
+                "the audit log cannot be written, and nothing is granted without it",
+            )
         })
     }
 

@@ -1,7 +1,7 @@
 //! The grants that keys may still be released under.
 //!
-//! No message ends a grant, so they are bounded by age and size. Grants of the same versions to the same party are
-//! one entry, so a busy enclave does not push out the grant of its own long query.
+//! No message ends a grant, so they are bounded by age and size. Grants of the same versions to the
+//! same party are one entry, so a busy enclave does not push out the grant of its own long query.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -40,35 +40,54 @@ pub(crate) struct Granted {
 impl Ledger {
     /// The id need not be secret, since it is of use to its holder alone.
     pub(crate) fn insert(&mut self, holder: Holder, granted: Granted) -> GrantId {
-        let mut terms = vec![u8::from(granted.analyst.is_some()), u8::from(granted.query.is_some())];
+        let mut terms = vec![
+            u8::from(granted.analyst.is_some()),
+            u8::from(granted.query.is_some()),
+        ];
         terms.extend(granted.analyst.iter().flat_map(|analyst| analyst.0));
         terms.extend(
-            granted.query.iter().flat_map(|(name, text)| [Digest::of(name.as_str().as_bytes()).0, text.0]).flatten(),
+            granted
+                .query
+                .iter()
+                .flat_map(|(name, text)| [Digest::of(name.as_str().as_bytes()).0, text.0])
+                .flatten(),
         );
-        let team =
-            granted.shared.iter().flat_map(|shared| shared.team.workers.iter().chain([&shared.team.coordinator]));
+        let team = granted
+            .shared
+            .iter()
+            .flat_map(|shared| shared.team.workers.iter().chain([&shared.team.coordinator]));
         terms.extend(Digest::of(&team.flat_map(|key| key.0).collect::<Vec<_>>()).0);
         terms.extend(granted.manifests.iter().flat_map(|(digest, _)| digest.0));
         let digest = Digest::of(&terms).0;
         let id = GrantId(std::array::from_fn(|index| digest[index]));
         if self.get(holder, id).is_none() {
             self.make_room(granted.weight());
-            self.grants.insert((holder, id), (Instant::now(), Arc::new(granted)));
+            self.grants
+                .insert((holder, id), (Instant::now(), Arc::new(granted)));
         }
         id
     }
 
     pub(crate) fn get(&mut self, holder: Holder, id: GrantId) -> Option<Arc<Granted>> {
-        let (used, granted) = self.grants.get_mut(&(holder, id)).filter(|(used, _)| used.elapsed() < LIFETIME)?;
+        let (used, granted) = self
+            .grants
+            .get_mut(&(holder, id))
+            .filter(|(used, _)| used.elapsed() < LIFETIME)?;
         *used = Instant::now();
         Some(granted.clone())
     }
 
     fn make_room(&mut self, needed: usize) {
         self.grants.retain(|_, (used, _)| used.elapsed() < LIFETIME);
-        let mut weight = needed + self.grants.values().map(|(_, granted)| granted.weight()).sum::<usize>();
+        let mut weight = needed
+            + self
+                .grants
+                .values()
+                .map(|(_, granted)| granted.weight())
+                .sum::<usize>();
         while weight > MAX_WEIGHT
-            && let Some((&oldest, (_, granted))) = self.grants.iter().min_by_key(|(_, (used, _))| *used)
+            && let Some((&oldest, (_, granted))) =
+                self.grants.iter().min_by_key(|(_, (used, _))| *used)
         {
             weight -= granted.weight();
             self.grants.remove(&oldest);
@@ -78,6 +97,11 @@ impl Ledger {
 
 impl Granted {
     fn weight(&self) -> usize {
-        OWN_WEIGHT + self.manifests.iter().map(|(_, manifest)| 1 + manifest.files.len()).sum::<usize>()
+        OWN_WEIGHT
+            + self
+                .manifests
+                .iter()
+                .map(|(_, manifest)| 1 + manifest.files.len())
+                .sum::<usize>()
     }
 }

@@ -19,8 +19,8 @@ use zeroize::Zeroizing;
 
 use crate::grants::Grants;
 use crate::policy::LivePolicy;
-use crate::slots::ConnectionSlots;
 use crate::session::{Gate, Peer, Session};
+use crate::slots::ConnectionSlots;
 use crate::{Error, Result};
 
 /// The name of the broker's secret identity in an owner's folder.
@@ -71,12 +71,20 @@ pub fn collateral_cache(folder: &Path) -> PathBuf {
 impl Default for Limits {
     fn default() -> Self {
         let [handshake, message, idle, upkeep] = [10, 60, 3600, 2].map(Duration::from_secs);
-        Self { strangers: 256, enclaves: 512, handshake, message, idle, upkeep }
+        Self {
+            strangers: 256,
+            enclaves: 512,
+            handshake,
+            message,
+            idle,
+            upkeep,
+        }
     }
 }
 
 impl Broker {
-    /// Opens the owner's folder. It fails if the policy is invalid, or the audit log cannot be written.
+    /// Opens the owner's folder. It fails if the policy is invalid, or the audit log cannot be
+    /// written.
     pub fn open(folder: &Path) -> Result<Self> {
         let grants = Grants::open(folder)?;
         let path = folder.join(IDENTITY_FILE);
@@ -85,8 +93,17 @@ impl Broker {
         let policy = LivePolicy::new(folder, grants.owner.keyring().is_simulated());
         policy.current()?;
         let verifier = Verifier::with_cache(collateral_cache(folder));
-        let gate = Arc::new(Gate { own_key: identity.public_key(), policy, verifier, grants });
-        Ok(Self { gate, tls: identity.owner_config(), limits: Limits::default() })
+        let gate = Arc::new(Gate {
+            own_key: identity.public_key(),
+            policy,
+            verifier,
+            grants,
+        });
+        Ok(Self {
+            gate,
+            tls: identity.owner_config(),
+            limits: Limits::default(),
+        })
     }
 
     /// Replaces the default limits.
@@ -101,29 +118,46 @@ impl Broker {
 
     /// Serves for ever. Dropping the future closes every connection.
     pub async fn serve(self, listener: TcpListener) {
-        let Limits { strangers, enclaves, upkeep, .. } = self.limits;
+        let Limits {
+            strangers,
+            enclaves,
+            upkeep,
+            ..
+        } = self.limits;
         let mut tasks = JoinSet::new();
         // Apart, so that a slow collateral service does not hold up the log.
         tasks.spawn(repeat(upkeep, self.gate.clone(), |gate| {
-            gate.grants.audit.flush().unwrap_or_else(|error| tracing::error!("{error}"));
+            gate.grants
+                .audit
+                .flush()
+                .unwrap_or_else(|error| tracing::error!("{error}"));
         }));
         tasks.spawn(repeat(upkeep, self.gate.clone(), |gate| {
             if let Ok(policy) = gate.policy.current() {
-                gate.verifier.refresh(&policy.attestation, SystemTime::now());
+                gate.verifier
+                    .refresh(&policy.attestation, SystemTime::now());
             }
         }));
-        let (strangers, enclaves) = (ConnectionSlots::new(strangers), ConnectionSlots::new(enclaves));
-        let server =
-            Arc::new(Server { broker: self, strangers, enclaves, verifications: Semaphore::new(VERIFICATIONS).into() });
+        let strangers = ConnectionSlots::new(strangers);
+        let enclaves = ConnectionSlots::new(enclaves);
+        let server = Arc::new(Server {
+            broker: self,
+            strangers,
+            enclaves,
+            verifications: Semaphore::new(VERIFICATIONS).into(),
+        });
         loop {
             match listener.accept().await {
-                Ok((socket, address)) => drop(tasks.spawn(server.clone().converse(socket, address))),
+                Ok((socket, address)) => {
+                    drop(tasks.spawn(server.clone().converse(socket, address)))
+                }
                 Err(error) => {
                     tracing::warn!("cannot accept a connection: {error}");
                     sleep(Duration::from_millis(100)).await;
                 }
             }
-            // Lets the newcomer take its slot, and the one that it evicts close, before there is another.
+            // Lets the newcomer take its slot, and the one that it evicts close, before there is
+            // another.
             tokio::task::yield_now().await;
             while tasks.try_join_next().is_some() {}
         }
@@ -132,9 +166,17 @@ impl Broker {
 
 impl Server {
     async fn converse(self: Arc<Self>, socket: TcpStream, address: SocketAddr) {
-        let Some((mut stream, mut session)) = self.strangers.during(self.admit(socket, address)).await else { return };
+        let Some((mut stream, mut session)) =
+            self.strangers.during(self.admit(socket, address)).await
+        else {
+            return;
+        };
         // A new slot for each request keeps the busy ones at the back of the queue.
-        while let Some(next) = self.enclaves.during(self.exchange(&mut stream, session)).await {
+        while let Some(next) = self
+            .enclaves
+            .during(self.exchange(&mut stream, session))
+            .await
+        {
             session = next;
         }
     }
@@ -143,9 +185,16 @@ impl Server {
     async fn admit(&self, socket: TcpStream, address: SocketAddr) -> Option<(Stream, Session)> {
         socket.set_nodelay(true).ok()?;
         let handshake = TlsAcceptor::from(self.broker.tls.clone()).accept(socket);
-        let mut stream = timeout(self.broker.limits.handshake, handshake).await.ok()?.ok()?;
-        let peer = Peer { address, certificate: peer_certificate(stream.get_ref().1)?.clone() };
-        let (gate, permit) = (self.broker.gate.clone(), self.verifications.clone().acquire_owned().await.ok()?);
+        let mut stream = timeout(self.broker.limits.handshake, handshake)
+            .await
+            .ok()?
+            .ok()?;
+        let peer = Peer {
+            address,
+            certificate: peer_certificate(stream.get_ref().1)?.clone(),
+        };
+        let gate = self.broker.gate.clone();
+        let permit = self.verifications.clone().acquire_owned().await.ok()?;
         let verification = spawn_blocking(move || {
             let _permit = permit;
             gate.admit(peer)
@@ -158,28 +207,55 @@ impl Server {
 
     async fn exchange(&self, stream: &mut Stream, session: Session) -> Option<Session> {
         let Limits { idle, message, .. } = self.broker.limits;
-        if timeout(idle, stream.fill_buf()).await.ok()?.ok()?.is_empty() {
+        if timeout(idle, stream.fill_buf())
+            .await
+            .ok()?
+            .ok()?
+            .is_empty()
+        {
             return None;
         }
-        let request: Request = match timeout(message, frame::receive(stream, MAX_REQUEST)).await.ok()? {
+        let request: Request = match timeout(message, frame::receive(stream, MAX_REQUEST))
+            .await
+            .ok()?
+        {
             Ok(request) => request,
-            Err(error) => return self.dismiss(stream, &Reply::Failed(Failure::new(Kind::Refused, error))).await,
+            Err(error) => {
+                return self
+                    .dismiss(stream, &Reply::Failed(Failure::new(Kind::Refused, error)))
+                    .await;
+            }
         };
         let gate = self.broker.gate.clone();
-        match spawn_blocking(move || gate.answer(session, &request)).await.ok()? {
-            Ok((session, reply)) => timeout(message, frame::send(stream, &reply)).await.ok()?.ok().map(|()| session),
+        match spawn_blocking(move || gate.answer(session, &request))
+            .await
+            .ok()?
+        {
+            Ok((session, reply)) => timeout(message, frame::send(stream, &reply))
+                .await
+                .ok()?
+                .ok()
+                .map(|()| session),
             Err(refusal) => self.dismiss(stream, &refusal).await,
         }
     }
 
-    /// Sends a last reply. Closing with a request unread would reset the connection, and could lose that reply.
+    /// Sends a last reply. Closing with a request unread would reset the connection, and could lose
+    /// that reply.
     async fn dismiss<T>(&self, stream: &mut Stream, reply: &Reply) -> Option<T> {
         let farewell = async {
             frame::send(stream, reply).await?;
             stream.shutdown().await?;
-            tokio::io::copy(&mut stream.take(2 * MAX_REQUEST as u64), &mut tokio::io::sink()).await
+            tokio::io::copy(
+                &mut stream.take(2 * MAX_REQUEST as u64),
+                &mut tokio::io::sink(),
+            )
+            .await
         };
-        timeout(self.broker.limits.handshake, farewell).await.ok()?.ok()?;
+        timeout(self.broker.limits.handshake, farewell)
+            .await
+            .ok()?
+            .ok()?;
         None
     }
 }

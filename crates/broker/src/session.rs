@@ -44,14 +44,29 @@ pub(crate) struct Session {
 impl Gate {
     /// Judges a new peer. The error is the last thing that it is sent. It blocks.
     pub(crate) fn admit(&self, peer: Peer) -> Result<Session, Reply> {
-        let origin = Origin { peer: Some(peer.address), ..Origin::default() };
+        let origin = Origin {
+            peer: Some(peer.address),
+            ..Origin::default()
+        };
         self.verify(peer, origin, None)
     }
 
-    /// Answers a request, and first judges the peer again if the policy or the collateral has changed. It blocks.
-    pub(crate) fn answer(&self, mut session: Session, request: &Request) -> Result<(Session, Reply), Reply> {
-        let same_policy = self.policy.current().is_ok_and(|policy| Arc::ptr_eq(&policy, &session.policy));
-        if !same_policy || !self.verifier.is_current(&session.attested, SystemTime::now()) {
+    /// Answers a request, and first judges the peer again if the policy or the collateral has
+    /// changed. It blocks.
+    pub(crate) fn answer(
+        &self,
+        mut session: Session,
+        request: &Request,
+    ) -> Result<(Session, Reply), Reply> {
+        let same_policy = self
+            .policy
+            .current()
+            .is_ok_and(|policy| Arc::ptr_eq(&policy, &session.policy));
+        if !same_policy
+            || !self
+                .verifier
+                .is_current(&session.attested, SystemTime::now())
+        {
             let origin = session.origin();
             session = self.verify(session.peer, origin, Some(request))?;
         }
@@ -62,10 +77,19 @@ impl Gate {
         Ok((session, reply))
     }
 
-    fn verify(&self, peer: Peer, origin: Origin, request: Option<&Request>) -> Result<Session, Reply> {
+    fn verify(
+        &self,
+        peer: Peer,
+        origin: Origin,
+        request: Option<&Request>,
+    ) -> Result<Session, Reply> {
         let refuse = |reason: &str, measurement: Option<_>| {
-            let origin = Origin { measurement: measurement.or(origin.measurement), ..origin };
-            self.grants.refuse_stranger(reason, describe(origin, request))
+            let origin = Origin {
+                measurement: measurement.or(origin.measurement),
+                ..origin
+            };
+            self.grants
+                .refuse_stranger(reason, describe(origin, request))
         };
         // The parser's message quotes the policy, which is not the peer's to see.
         let policy = self.policy.current().map_err(|_| {
@@ -73,7 +97,12 @@ impl Gate {
         })?;
         let attested = self
             .verifier
-            .verify(&peer.certificate, &policy.attestation, &policy.approved(), SystemTime::now())
+            .verify(
+                &peer.certificate,
+                &policy.attestation,
+                &policy.approved(),
+                SystemTime::now(),
+            )
             .map_err(|refusal| match refusal {
                 Refusal::NotApproved { measurement, .. } | Refusal::Debug(measurement) => {
                     refuse(&refusal.to_string(), Some(measurement))
@@ -82,17 +111,29 @@ impl Gate {
             })?;
         self.check_deployment(attested.deployment(), &policy)
             .map_err(|reason| refuse(&reason, Some(attested.measurement())))?;
-        Ok(Session { peer, attested, policy, workers: Vec::new() })
+        Ok(Session {
+            peer,
+            attested,
+            policy,
+            workers: Vec::new(),
+        })
     }
 
-    /// The host chose the deployment. An owner that it added could feed the enclave tables, and would see the SQL.
+    /// The host chose the deployment. An owner that it added could feed the enclave tables, and
+    /// would see the SQL.
     fn check_deployment(&self, deployment: &Deployment, policy: &Policy) -> Result<(), String> {
         let own_name = self.grants.owner.name();
         if !deployment.owners.contains_key(own_name) {
-            return Err(format!("the enclave's deployment does not name owner {own_name}"));
+            return Err(format!(
+                "the enclave's deployment does not name owner {own_name}"
+            ));
         }
         for (name, actual) in &deployment.owners {
-            match if name == own_name { Some(&self.own_key) } else { policy.co_owners.get(name) } {
+            match if name == own_name {
+                Some(&self.own_key)
+            } else {
+                policy.co_owners.get(name)
+            } {
                 Some(expected) if expected == actual => {}
                 Some(expected) => {
                     return Err(format!(
@@ -100,7 +141,9 @@ impl Gate {
                     ));
                 }
                 None => {
-                    return Err(format!("the enclave's deployment has owner {name} ({actual}), not in `co_owners`"));
+                    return Err(format!(
+                        "the enclave's deployment has owner {name} ({actual}), not in `co_owners`"
+                    ));
                 }
             }
         }
@@ -111,26 +154,52 @@ impl Gate {
 impl Caller for Session {
     fn origin(&self) -> Origin {
         let Self { peer, attested, .. } = self;
-        Origin { key: Some(attested.key()), peer: Some(peer.address), measurement: Some(attested.measurement()) }
+        Origin {
+            key: Some(attested.key()),
+            peer: Some(peer.address),
+            measurement: Some(attested.measurement()),
+        }
     }
 
-    /// An approved enclave that is not a program is a service. A program stays one even if a signer's rule fits it too.
-    fn rights(&self, analyst: Option<PublicKey>, coordinator: Option<Measurement>) -> Result<Rights<'_>, String> {
+    /// An approved enclave that is not a program is a service. A program stays one even if a
+    /// signer's rule fits it too.
+    fn rights(
+        &self,
+        analyst: Option<PublicKey>,
+        coordinator: Option<Measurement>,
+    ) -> Result<Rights<'_>, String> {
         let policy = Some(&*self.policy);
         let enforced = self.attested.enforced();
-        let rights = |name, tables| Rights { name, tables, analyst, policy, enforced };
-        match (self.policy.program(coordinator.unwrap_or(self.attested.measurement())), analyst) {
+        let rights = |name, tables| Rights {
+            name,
+            tables,
+            analyst,
+            policy,
+            enforced,
+        };
+        match (
+            self.policy
+                .program(coordinator.unwrap_or(self.attested.measurement())),
+            analyst,
+        ) {
             (Some((name, program)), None) => Ok(rights(name, &program.tables)),
-            (Some((name, _)), Some(_)) => Err(format!("program {name:?} may not act for an analyst")),
+            (Some((name, _)), Some(_)) => {
+                Err(format!("program {name:?} may not act for an analyst"))
+            }
             (None, None) => Err("a service enclave may act only for an analyst".to_owned()),
             (None, Some(key)) => match self.policy.analyst(key) {
                 Some((name, analyst)) => Ok(rights(name, &analyst.tables)),
-                None => Err(format!("analyst {key} is not in the policy: unknown, or revoked")),
+                None => Err(format!(
+                    "analyst {key} is not in the policy: unknown, or revoked"
+                )),
             },
         }
     }
 
     fn workers(&self) -> Vec<Result<PublicKey, String>> {
-        self.workers.iter().map(|(_, verdict)| verdict.as_ref().map(Attested::key).map_err(String::clone)).collect()
+        self.workers
+            .iter()
+            .map(|(_, verdict)| verdict.as_ref().map(Attested::key).map_err(String::clone))
+            .collect()
     }
 }

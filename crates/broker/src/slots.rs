@@ -5,8 +5,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::oneshot;
 
-/// When all slots are taken, a newcomer gets the one that was taken longest ago. Turning it away would let idle
-/// connections lock everyone out.
+/// When all slots are taken, a newcomer gets the one that was taken longest ago. Turning it away
+/// would let idle connections lock everyone out.
 #[derive(Debug)]
 pub(crate) struct ConnectionSlots {
     limit: usize,
@@ -27,7 +27,10 @@ struct Slot<'a> {
 
 impl ConnectionSlots {
     pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, taken: Mutex::default() }
+        Self {
+            limit,
+            taken: Mutex::default(),
+        }
     }
 
     /// Runs `work` in a slot. It gives nothing if the slot is lost first.
@@ -41,7 +44,10 @@ impl ConnectionSlots {
             if taken.holders.len() > self.limit {
                 taken.holders.pop_first();
             }
-            Slot { slots: self, ticket }
+            Slot {
+                slots: self,
+                ticket,
+            }
         };
         tokio::select! {
             output = work => output,

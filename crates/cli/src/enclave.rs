@@ -32,7 +32,9 @@ pub(crate) struct EnclaveArgs {
 
 impl EnclaveArgs {
     pub(crate) fn image(&self) -> Result<PathBuf> {
-        self.image.clone().map_or_else(installation::service_image, Ok)
+        self.image
+            .clone()
+            .map_or_else(installation::service_image, Ok)
     }
 
     pub(crate) fn limits(&self) -> Limits {

@@ -1,4 +1,5 @@
-//! Host: the `enclave-query` command. It reads arguments and writes output, and leaves the work to the other crates.
+//! Host: the `enclave-query` command. It reads arguments and writes output, and leaves the work to
+//! the other crates.
 //!
 //! Results go to stdout, and progress and notices to stderr.
 #![forbid(unsafe_code)]
@@ -38,7 +39,13 @@ Exit status:
 #[command(name = "enclave-query", version, after_help = EXAMPLES)]
 struct Cli {
     /// Work in this folder, made by `init`. Other paths stay relative to the current folder
-    #[arg(short = 'C', value_name = "DIR", env = "ENCLAVE_QUERY_DIR", default_value = ".", global = true)]
+    #[arg(
+        short = 'C',
+        value_name = "DIR",
+        env = "ENCLAVE_QUERY_DIR",
+        default_value = ".",
+        global = true
+    )]
     directory: PathBuf,
     /// End when stdin does, which is when the parent has ended
     #[arg(long, hide = true)]
@@ -52,15 +59,26 @@ struct Cli {
 
 fn main() -> ExitCode {
     let matches = Cli::command().get_matches();
-    let Cli { mut directory, child, quiet, command } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let Cli {
+        mut directory,
+        child,
+        quiet,
+        command,
+    } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     // The variable names an owner's folder, and `sdk` works in a crate.
-    if matches!(command, Command::Sdk(_)) && matches.value_source("directory") == Some(ValueSource::EnvVariable) {
+    if matches!(command, Command::Sdk(_))
+        && matches.value_source("directory") == Some(ValueSource::EnvVariable)
+    {
         directory = ".".into();
     }
     if child {
         child::end_with_parent();
     }
     let level = if quiet { Level::ERROR } else { Level::INFO };
-    tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).with_target(false).init();
+    tracing_subscriber::fmt()
+        .with_max_level(level)
+        .with_writer(std::io::stderr)
+        .with_target(false)
+        .init();
     status::report(command.run(&directory))
 }

@@ -46,7 +46,11 @@ impl Sizing {
             return Ok(Source::Image(file));
         }
         let program = file.with_extension("elf");
-        ensure!(program.is_file(), "{} has its sizes already; to resize it, give its ELF file", file.display());
+        ensure!(
+            program.is_file(),
+            "{} has its sizes already; to resize it, give its ELF file",
+            file.display()
+        );
         Ok(Source::Program(program))
     }
 
@@ -61,8 +65,13 @@ impl Sizing {
     }
 }
 
-/// The identity that `file` has with these sizes. Without `debug`, it refuses either kind of debug image.
-pub(crate) fn identify(file: Option<&Path>, sizing: &Sizing, debug: bool) -> Result<(Measured, Option<Signature>)> {
+/// The identity that `file` has with these sizes. Without `debug`, it refuses either kind of debug
+/// image.
+pub(crate) fn identify(
+    file: Option<&Path>,
+    sizing: &Sizing,
+    debug: bool,
+) -> Result<(Measured, Option<Signature>)> {
     match sizing.source(file)? {
         Source::Image(image) => {
             let measured = sign::measure(&image)?;
@@ -81,10 +90,20 @@ pub(crate) fn identify(file: Option<&Path>, sizing: &Sizing, debug: bool) -> Res
     }
 }
 
-pub(crate) fn refuse_debug(image: &Path, measured: &Measured, signature: Option<&Signature>) -> Result<()> {
+pub(crate) fn refuse_debug(
+    image: &Path,
+    measured: &Measured,
+    signature: Option<&Signature>,
+) -> Result<()> {
     let image = image.display();
-    ensure!(!measured.debug, "{image} is a debug image, which sends panic text to the host; --debug allows that");
+    ensure!(
+        !measured.debug,
+        "{image} is a debug image, which sends panic text to the host; --debug allows that"
+    );
     let signed_for_debug = signature.is_some_and(|signature| signature.options.debug);
-    ensure!(!signed_for_debug, "{image} is signed for debug mode, in which the host can read it; --debug allows that");
+    ensure!(
+        !signed_for_debug,
+        "{image} is signed for debug mode, in which the host can read it; --debug allows that"
+    );
     Ok(())
 }

@@ -15,18 +15,24 @@ use crate::stdout::{notice, printable};
 pub(crate) struct Usage(pub(crate) String);
 
 pub(crate) fn report(outcome: anyhow::Result<()>) -> ExitCode {
-    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let Err(error) = outcome else {
+        return ExitCode::SUCCESS;
+    };
     print(&error);
     ExitCode::from(error.chain().find_map(status).unwrap_or(1))
 }
 
 pub(crate) fn print(error: &anyhow::Error) {
-    notice(printable(format!("error: {error:#}").replace("\r\n", "\n").trim_end()));
+    notice(printable(
+        format!("error: {error:#}").replace("\r\n", "\n").trim_end(),
+    ));
 }
 
 /// Whether the service could not be reached, or went away.
 pub(crate) fn is_disconnection(error: &anyhow::Error) -> bool {
-    error.downcast_ref::<client::Error>().is_some_and(|error| error.kind() == client::Kind::Connection)
+    error
+        .downcast_ref::<client::Error>()
+        .is_some_and(|error| error.kind() == client::Kind::Connection)
 }
 
 fn status(cause: &(dyn Error + 'static)) -> Option<u8> {
@@ -41,10 +47,17 @@ fn status(cause: &(dyn Error + 'static)) -> Option<u8> {
 }
 
 fn kind(cause: &(dyn Error + 'static)) -> Option<Kind> {
-    if cause.is::<Damage>() || cause.downcast_ref().is_some_and(enclave_query_publish::Error::is_integrity) {
+    if cause.is::<Damage>()
+        || cause
+            .downcast_ref()
+            .is_some_and(enclave_query_publish::Error::is_integrity)
+    {
         return Some(Kind::Integrity);
     }
-    match cause.downcast_ref::<client::Error>().map(client::Error::kind) {
+    match cause
+        .downcast_ref::<client::Error>()
+        .map(client::Error::kind)
+    {
         Some(client::Kind::Refused) => return Some(Kind::Refused),
         Some(client::Kind::Integrity) => return Some(Kind::Integrity),
         _ => {}

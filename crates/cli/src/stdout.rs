@@ -5,7 +5,8 @@ use std::io::{ErrorKind, Result, Write};
 
 /// Standard output. Once nobody reads it, the process ends quietly, where `println!` would panic.
 ///
-/// Ending here keeps a closed stdout apart from a broken connection, which has the same error and is a failure.
+/// Ending here keeps a closed stdout apart from a broken connection, which has the same error and
+/// is a failure.
 #[derive(Debug)]
 pub(crate) struct Stdout;
 
@@ -28,7 +29,11 @@ fn end_if_closed<T>(result: Result<T>) -> Result<T> {
 
 /// Tells whoever started this process which port it got.
 pub(crate) fn announce(address: std::net::SocketAddr) -> Result<()> {
-    writeln!(Stdout, "{}{address}", enclave_query_folder::child::LISTENING)?;
+    writeln!(
+        Stdout,
+        "{}{address}",
+        enclave_query_folder::child::LISTENING
+    )?;
     Stdout.flush()
 }
 
@@ -37,7 +42,8 @@ pub(crate) fn notice(line: impl Display) {
     let _ = writeln!(std::io::stderr(), "{line}");
 }
 
-/// Spells out the control characters, but for line breaks, so that other people's text cannot drive a terminal.
+/// Spells out the control characters, but for line breaks, so that other people's text cannot drive
+/// a terminal.
 pub(crate) fn printable(text: &str) -> String {
     let mut printable = String::with_capacity(text.len());
     for character in text.chars() {

@@ -1,5 +1,5 @@
-//! One task owns each connection, and reads every answer to its end. So a caller may drop a request at any point, and
-//! the next one still finds the connection between frames.
+//! One task owns each connection, and reads every answer to its end. So a caller may drop a request
+//! at any point, and the next one still finds the connection between frames.
 
 use std::io;
 use std::pin::pin;
@@ -40,13 +40,27 @@ struct Exchange {
 impl Connection {
     pub(crate) fn new(stream: impl AsyncRead + AsyncWrite + Send + 'static) -> Self {
         let (exchanges, queue) = mpsc::channel(1);
-        Self { exchanges, task: tokio::spawn(serve(stream, queue)) }
+        Self {
+            exchanges,
+            task: tokio::spawn(serve(stream, queue)),
+        }
     }
 
-    pub(crate) async fn ask(&self, request: Request, parameters: Option<Vec<u8>>) -> Result<Answer> {
+    pub(crate) async fn ask(
+        &self,
+        request: Request,
+        parameters: Option<Vec<u8>>,
+    ) -> Result<Answer> {
         // With room for one part, a slow caller slows the service down.
         let (answer, parts) = mpsc::channel(1);
-        self.exchanges.send(Exchange { request, parameters, answer }).await.map_err(|_| ended())?;
+        self.exchanges
+            .send(Exchange {
+                request,
+                parameters,
+                answer,
+            })
+            .await
+            .map_err(|_| ended())?;
         Ok(parts)
     }
 
@@ -63,7 +77,10 @@ impl Drop for Connection {
 }
 
 pub(crate) fn ended() -> Error {
-    Error::new(Kind::Connection, "the connection to the service has ended: the enclave stopped, or it was closed")
+    Error::new(
+        Kind::Connection,
+        "the connection to the service has ended: the enclave stopped, or it was closed",
+    )
 }
 
 async fn serve(stream: impl AsyncRead + AsyncWrite, mut queue: mpsc::Receiver<Exchange>) {

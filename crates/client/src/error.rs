@@ -22,7 +22,8 @@ pub struct Error {
 pub enum Kind {
     /// The SQL or its parameters are wrong, or it failed on the data.
     Sql,
-    /// Attestation failed, an owner's policy does not allow the request, or the owner could not be asked.
+    /// Attestation failed, an owner's policy does not allow the request, or the owner could not be
+    /// asked.
     Refused,
     /// Stored or transported bytes are not the ones that were committed or sent.
     Integrity,
@@ -49,7 +50,10 @@ impl Error {
     }
 
     pub(crate) fn new(kind: Kind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self {
+            kind,
+            message: message.to_string(),
+        }
     }
 
     /// What the service reported.
@@ -68,7 +72,10 @@ impl Error {
     }
 
     pub(crate) fn unreadable(file: &Path, cause: impl Display) -> Self {
-        Self::new(Kind::Configuration, format!("cannot read {}: {cause}", file.display()))
+        Self::new(
+            Kind::Configuration,
+            format!("cannot read {}: {cause}", file.display()),
+        )
     }
 
     pub(crate) fn refused(detail: impl Display) -> Self {
@@ -80,17 +87,26 @@ impl Error {
     }
 
     pub(crate) fn unexpected_reply() -> Self {
-        Self::new(Kind::Internal, "the service's reply does not answer the request")
+        Self::new(
+            Kind::Internal,
+            "the service's reply does not answer the request",
+        )
     }
 
-    /// A failure of an attested connection. TLS reports bytes that were changed on the way as invalid data.
+    /// A failure of an attested connection. TLS reports bytes that were changed on the way as
+    /// invalid data.
     pub(crate) fn transport(error: io::Error) -> Self {
         let ended = "the connection to the service ended before the answer was whole";
         match error.kind() {
-            io::ErrorKind::InvalidData => Self::integrity(format!("the service's answer was damaged: {error}")),
-            io::ErrorKind::UnexpectedEof | io::ErrorKind::ConnectionReset | io::ErrorKind::BrokenPipe => {
-                Self::new(Kind::Connection, format!("{ended}: the enclave stopped, or the connection was cut"))
+            io::ErrorKind::InvalidData => {
+                Self::integrity(format!("the service's answer was damaged: {error}"))
             }
+            io::ErrorKind::UnexpectedEof
+            | io::ErrorKind::ConnectionReset
+            | io::ErrorKind::BrokenPipe => Self::new(
+                Kind::Connection,
+                format!("{ended}: the enclave stopped, or the connection was cut"),
+            ),
             _ => Self::new(Kind::Connection, format!("{ended}: {error}")),
         }
     }

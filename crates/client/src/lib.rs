@@ -1,8 +1,9 @@
 //! Analyst: attests the service enclave, and runs SQL in it.
 //!
-//! A [`Profile`], which an owner exports, says where the service is and what it must prove. An [`Identity`] is the key
-//! that the owners' policies know the analyst by. [`Session::connect`] checks the enclave's quote, its measurement and
-//! its deployment as soon as the TLS handshake ends, so no session exists, and no SQL is sent, unless all three hold.
+//! A [`Profile`], which an owner exports, says where the service is and what it must prove. An
+//! [`Identity`] is the key that the owners' policies know the analyst by. [`Session::connect`]
+//! checks the enclave's quote, its measurement and its deployment as soon as the TLS handshake
+//! ends, so no session exists, and no SQL is sent, unless all three hold.
 //!
 //! ```no_run
 //! use enclave_query_client::{Identity, Profile, Session};

@@ -11,10 +11,11 @@ use crate::{Error, Kind, Name, Result};
 
 const VERSION: u32 = 1;
 
-/// Where a service is, and what it must prove: its platform, its measurement and the owners that it works for.
+/// Where a service is, and what it must prove: its platform, its measurement and the owners that it
+/// works for.
 ///
-/// A profile holds nothing secret, but whoever can change it chooses where the analyst's SQL goes. Take it from an
-/// owner, never from the host.
+/// A profile holds nothing secret, but whoever can change it chooses where the analyst's SQL goes.
+/// Take it from an owner, never from the host.
 #[derive(Debug, Clone)]
 pub struct Profile {
     file: Arc<File>,
@@ -35,22 +36,39 @@ struct File {
 impl Profile {
     /// Reads the file that `enclave-query profile export` wrote.
     ///
-    /// Collateral that is fetched to check the service's quotes is kept beside it, in the folder `collateral-cache`.
+    /// Collateral that is fetched to check the service's quotes is kept beside it, in the folder
+    /// `collateral-cache`.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let file = read(path).map_err(|error| Error::unreadable(path, error))?;
         Ok(Self::from_file(file, path.parent().unwrap_or(path)))
     }
 
-    /// Whether it accepts the simulator's quotes in place of hardware's. A simulated enclave protects nothing.
+    /// Whether it accepts the simulator's quotes in place of hardware's. A simulated enclave
+    /// protects nothing.
     pub fn is_simulated(&self) -> bool {
         self.file.attestation.simulated
     }
 
     /// For the command line, which makes profiles. It is no part of the stable API.
     #[doc(hidden)]
-    pub fn new(service: String, owners: Deployment, rules: Rules, enclaves: Vec<Approved>, folder: &Path) -> Self {
-        Self::from_file(File { version: VERSION, service, owners: owners.owners, attestation: rules, enclaves }, folder)
+    pub fn new(
+        service: String,
+        owners: Deployment,
+        rules: Rules,
+        enclaves: Vec<Approved>,
+        folder: &Path,
+    ) -> Self {
+        Self::from_file(
+            File {
+                version: VERSION,
+                service,
+                owners: owners.owners,
+                attestation: rules,
+                enclaves,
+            },
+            folder,
+        )
     }
 
     /// For the command line, which makes profiles. It is no part of the stable API.
@@ -60,8 +78,14 @@ impl Profile {
     }
 
     fn from_file(mut file: File, folder: &Path) -> Self {
-        file.attestation.collateral_dir = file.attestation.collateral_dir.map(|given| folder.join(given));
-        Self { file: file.into(), verifier: Verifier::with_cache(folder.join("collateral-cache")).into() }
+        file.attestation.collateral_dir = file
+            .attestation
+            .collateral_dir
+            .map(|given| folder.join(given));
+        Self {
+            file: file.into(),
+            verifier: Verifier::with_cache(folder.join("collateral-cache")).into(),
+        }
     }
 
     pub(crate) fn service(&self) -> &str {
@@ -71,14 +95,28 @@ impl Profile {
     /// Checks the quote, the measurement and the deployment in the service's certificate.
     pub(crate) async fn attest(&self, certificate: CertificateDer<'static>) -> Result<Attested> {
         let Self { file, verifier } = self.clone();
-        let verify = move || verifier.verify(&certificate, &file.attestation, &file.enclaves, SystemTime::now());
-        let verdict = tokio::task::spawn_blocking(verify).await.map_err(|error| Error::new(Kind::Internal, error))?;
+        let verify = move || {
+            verifier.verify(
+                &certificate,
+                &file.attestation,
+                &file.enclaves,
+                SystemTime::now(),
+            )
+        };
+        let verdict = tokio::task::spawn_blocking(verify)
+            .await
+            .map_err(|error| Error::new(Kind::Internal, error))?;
         let attested = verdict.map_err(|refusal| self.refusal(refusal))?;
-        // Leaving an owner out is no safer than adding one: a bare table name could then mean another's table.
-        let (actual, expected) = (&attested.deployment().owners, &self.file.owners);
+        // Leaving an owner out is no safer than adding one: a bare table name could then mean
+        // another's table.
+        let actual = &attested.deployment().owners;
+        let expected = &self.file.owners;
         if actual != expected {
-            let (actual, expected) = (list(actual), list(expected));
-            return Err(self.refusal(format!("its deployment has the owners [{actual}], expected [{expected}]")));
+            let actual = list(actual);
+            let expected = list(expected);
+            return Err(self.refusal(format!(
+                "its deployment has the owners [{actual}], expected [{expected}]"
+            )));
         }
         Ok(attested)
     }
@@ -87,12 +125,18 @@ impl Profile {
     /// It first renews the collateral if that is due, so that a long session hears of a revocation.
     pub(crate) async fn is_current(&self, attested: &Attested) -> bool {
         let Self { file, verifier } = self.clone();
-        let renewed = tokio::task::spawn_blocking(move || verifier.refresh(&file.attestation, SystemTime::now())).await;
+        let renewed = tokio::task::spawn_blocking(move || {
+            verifier.refresh(&file.attestation, SystemTime::now())
+        })
+        .await;
         renewed.is_ok() && self.verifier.is_current(attested, SystemTime::now())
     }
 
     pub(crate) fn refusal(&self, reason: impl std::fmt::Display) -> Error {
-        Error::refused(format!("the service at {} failed attestation: {reason}", self.service()))
+        Error::refused(format!(
+            "the service at {} failed attestation: {reason}",
+            self.service()
+        ))
     }
 }
 
@@ -108,10 +152,17 @@ fn read(path: &Path) -> Result<File, Box<dyn std::error::Error>> {
     }
     match toml::from_str::<Versioned>(&text)?.version {
         Some(VERSION) | None => Ok(toml::from_str(&text)?),
-        Some(version) => Err(format!("it has version {version}, and this release reads version {VERSION}").into()),
+        Some(version) => Err(format!(
+            "it has version {version}, and this release reads version {VERSION}"
+        )
+        .into()),
     }
 }
 
 fn list(owners: &BTreeMap<Name, PublicKey>) -> String {
-    owners.iter().map(|(name, key)| format!("{name} = {key}")).collect::<Vec<_>>().join(", ")
+    owners
+        .iter()
+        .map(|(name, key)| format!("{name} = {key}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }

@@ -14,11 +14,12 @@ use futures::Stream;
 use crate::connection::{self, Answer, Part};
 use crate::{Error, Result, Session};
 
-/// A query's result, as a stream of record batches. Dropping it cancels the query, and the session goes on.
+/// A query's result, as a stream of record batches. Dropping it cancels the query, and the session
+/// goes on.
 ///
-/// The stream ends without an error only after the enclave's trailer has confirmed the number of rows. After an error,
-/// the batches that came before it are not the answer. Text is `Utf8` and bytes are `Binary`, never a view or a
-/// dictionary.
+/// The stream ends without an error only after the enclave's trailer has confirmed the number of
+/// rows. After an error, the batches that came before it are not the answer. Text is `Utf8` and
+/// bytes are `Binary`, never a view or a dictionary.
 #[derive(Debug)]
 #[must_use = "dropping it cancels the query"]
 pub struct Rows<'session> {
@@ -54,7 +55,8 @@ impl Rows<'_> {
         }
     }
 
-    /// Waits for the first batch or the end, so that a query that fails before it has any row fails here.
+    /// Waits for the first batch or the end, so that a query that fails before it has any row fails
+    /// here.
     pub(crate) async fn start(answer: Answer) -> Result<Self> {
         let mut rows = Self {
             schema: Schema::empty().into(),
@@ -66,7 +68,10 @@ impl Rows<'_> {
             session: PhantomData,
         };
         rows.next = poll_fn(|context| rows.poll_decoded(context)).await?;
-        rows.schema = rows.decoder.schema().ok_or_else(|| Error::integrity("the result has no schema"))?;
+        rows.schema = rows
+            .decoder
+            .schema()
+            .ok_or_else(|| Error::integrity("the result has no schema"))?;
         Ok(rows)
     }
 
@@ -88,7 +93,10 @@ impl Rows<'_> {
     fn check(&mut self, trailer: Trailer) -> Result<Trailer> {
         self.decoder.finish().map_err(malformed)?;
         if trailer.rows != self.count {
-            return Err(Error::integrity(format!("the result has {} rows, and {} arrived", trailer.rows, self.count)));
+            return Err(Error::integrity(format!(
+                "the result has {} rows, and {} arrived",
+                trailer.rows, self.count
+            )));
         }
         Ok(trailer)
     }

@@ -19,9 +19,11 @@ use crate::{Error, Identity, Input, Kind, Profile, Result, Rows, TableSummary, T
 /// Long enough for an enclave that is still loading.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(60);
 
-/// A connection to an attested service enclave. It has its own views and settings, and runs one request at a time.
+/// A connection to an attested service enclave. It has its own views and settings, and runs one
+/// request at a time.
 ///
-/// Any of its futures may be dropped, which cancels the request and leaves the session usable. It needs a tokio runtime.
+/// Any of its futures may be dropped, which cancels the request and leaves the session usable. It
+/// needs a tokio runtime.
 #[derive(Debug)]
 pub struct Session {
     connection: Connection,
@@ -41,39 +43,73 @@ pub struct Description {
 }
 
 impl Session {
-    /// Connects to the profile's service, and attests it. The owners judge `identity` later, at each request.
+    /// Connects to the profile's service, and attests it. The owners judge `identity` later, at
+    /// each request.
     pub async fn connect(profile: &Profile, identity: &Identity) -> Result<Self> {
-        let handshake = tokio::time::timeout(HANDSHAKE_TIME, handshake(profile.service(), identity)).await;
-        let stream = handshake.unwrap_or(Err(io::ErrorKind::TimedOut.into())).map_err(|error| match error.kind() {
-            io::ErrorKind::InvalidData => profile.refusal(format!("the TLS handshake failed: {error}")),
-            _ => Error::new(Kind::Connection, format!("cannot reach the service at {}: {error}", profile.service())),
-        })?;
+        let handshake =
+            tokio::time::timeout(HANDSHAKE_TIME, handshake(profile.service(), identity)).await;
+        let stream = handshake
+            .unwrap_or(Err(io::ErrorKind::TimedOut.into()))
+            .map_err(|error| match error.kind() {
+                io::ErrorKind::InvalidData => {
+                    profile.refusal(format!("the TLS handshake failed: {error}"))
+                }
+                _ => Error::new(
+                    Kind::Connection,
+                    format!("cannot reach the service at {}: {error}", profile.service()),
+                ),
+            })?;
         let certificate = peer_certificate(stream.get_ref().1).cloned();
-        let certificate = certificate.ok_or_else(|| profile.refusal("it does not speak the service's protocol"))?;
+        let certificate = certificate
+            .ok_or_else(|| profile.refusal("it does not speak the service's protocol"))?;
         let attested = profile.attest(certificate.clone()).await?;
-        Ok(Self { connection: Connection::new(stream), profile: profile.clone(), certificate, attested })
+        Ok(Self {
+            connection: Connection::new(stream),
+            profile: profile.clone(),
+            certificate,
+            attested,
+        })
     }
 
     /// Runs one statement, and returns once it has its first rows, or has ended.
     ///
-    /// `parameters` has one row. Its column `day` is the value of `$day`, and its column `1` that of `$1`. The enclave
-    /// casts each value to the type that the statement gives its place.
+    /// `parameters` has one row. Its column `day` is the value of `$day`, and its column `1` that
+    /// of `$1`. The enclave casts each value to the type that the statement gives its place.
     pub async fn query(&mut self, sql: &str, parameters: Option<&RecordBatch>) -> Result<Rows<'_>> {
-        self.start(sql, parameters.map(encode_parameters).transpose()?.unwrap_or_default()).await
+        self.start(
+            sql,
+            parameters
+                .map(encode_parameters)
+                .transpose()?
+                .unwrap_or_default(),
+        )
+        .await
     }
 
     /// Runs an approved query, with a name and a value for each of its parameters.
     ///
-    /// No row comes before the query has succeeded. An error that is not a refusal gives no cause, and the trailer has
-    /// no statistics.
+    /// No row comes before the query has succeeded. An error that is not a refusal gives no cause,
+    /// and the trailer has no statistics.
     pub async fn run(&mut self, query: &str, parameters: &[(&str, &str)]) -> Result<Rows<'_>> {
-        Rows::start(self.ask(run_request(query, parameters, None)?, None).await?).await
+        Rows::start(
+            self.ask(run_request(query, parameters, None)?, None)
+                .await?,
+        )
+        .await
     }
 
-    /// Runs an approved query, and makes its result the next version of `table`, which is `OWNER.TABLE`. It returns
-    /// that version, and no rows.
-    pub async fn deliver(&mut self, query: &str, parameters: &[(&str, &str)], table: &str) -> Result<(Input, Trailer)> {
-        match self.reply(run_request(query, parameters, Some(table))?).await? {
+    /// Runs an approved query, and makes its result the next version of `table`, which is
+    /// `OWNER.TABLE`. It returns that version, and no rows.
+    pub async fn deliver(
+        &mut self,
+        query: &str,
+        parameters: &[(&str, &str)],
+        table: &str,
+    ) -> Result<(Input, Trailer)> {
+        match self
+            .reply(run_request(query, parameters, Some(table))?)
+            .await?
+        {
             Reply::Delivered(version, trailer) => Ok((version, trailer)),
             _ => Err(Error::unexpected_reply()),
         }
@@ -81,7 +117,12 @@ impl Session {
 
     /// Plans one statement without running it.
     pub async fn describe(&mut self, sql: &str) -> Result<Description> {
-        match self.reply(Request::Describe { sql: within_limit(sql)? }).await? {
+        match self
+            .reply(Request::Describe {
+                sql: within_limit(sql)?,
+            })
+            .await?
+        {
             Reply::Described { result, parameters } => Ok(Description { result, parameters }),
             _ => Err(Error::unexpected_reply()),
         }
@@ -97,7 +138,16 @@ impl Session {
 
     /// The caller must finish or drop the rows before it asks anything else.
     pub(crate) async fn start(&mut self, sql: &str, parameters: Vec<u8>) -> Result<Rows<'static>> {
-        Rows::start(self.ask(Request::Query { sql: within_limit(sql)? }, Some(parameters)).await?).await
+        Rows::start(
+            self.ask(
+                Request::Query {
+                    sql: within_limit(sql)?,
+                },
+                Some(parameters),
+            )
+            .await?,
+        )
+        .await
     }
 
     #[cfg(feature = "proxy")]
@@ -106,7 +156,13 @@ impl Session {
     }
 
     async fn reply(&mut self, request: Request) -> Result<Reply> {
-        match self.ask(request, None).await?.recv().await.ok_or_else(connection::ended)?? {
+        match self
+            .ask(request, None)
+            .await?
+            .recv()
+            .await
+            .ok_or_else(connection::ended)??
+        {
             Part::Last(reply) => Ok(reply),
             Part::Data(_) => Err(Error::unexpected_reply()),
         }
@@ -124,14 +180,19 @@ impl Session {
 async fn handshake(address: &str, identity: &Identity) -> io::Result<TlsStream<TcpStream>> {
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
-    TlsConnector::from(identity.0.analyst_config()).connect(server_name(), stream).await
+    TlsConnector::from(identity.0.analyst_config())
+        .connect(server_name(), stream)
+        .await
 }
 
 fn within_limit(sql: &str) -> Result<String> {
     if sql.len() > MAX_SQL {
         return Err(Error::new(
             Kind::Sql,
-            format!("the statement has {} bytes, and the limit is {MAX_SQL}", sql.len()),
+            format!(
+                "the statement has {} bytes, and the limit is {MAX_SQL}",
+                sql.len()
+            ),
         ));
     }
     Ok(sql.to_owned())
@@ -139,18 +200,30 @@ fn within_limit(sql: &str) -> Result<String> {
 
 fn run_request(query: &str, values: &[(&str, &str)], table: Option<&str>) -> Result<Request> {
     let invalid = |cause: String| Error::new(Kind::Sql, cause);
-    let bytes: usize = values.iter().map(|(name, value)| 1 + name.len() + value.len()).sum();
+    let bytes: usize = values
+        .iter()
+        .map(|(name, value)| 1 + name.len() + value.len())
+        .sum();
     if bytes + table.map_or(0, str::len) > MAX_SQL {
-        return Err(invalid(format!("the parameters are over the limit of {MAX_SQL} bytes")));
+        return Err(invalid(format!(
+            "the parameters are over the limit of {MAX_SQL} bytes"
+        )));
     }
     let mut parameters = BTreeMap::new();
     for &(name, value) in values {
-        if parameters.insert(name.to_owned(), value.to_owned()).is_some() {
+        if parameters
+            .insert(name.to_owned(), value.to_owned())
+            .is_some()
+        {
             return Err(invalid(format!("the parameter ${name} is given twice")));
         }
     }
     let query = query.parse().map_err(|error| invalid(format!("{error}")))?;
-    Ok(Request::Run { query, parameters, deliver: table.map(str::to_owned) })
+    Ok(Request::Run {
+        query,
+        parameters,
+        deliver: table.map(str::to_owned),
+    })
 }
 
 pub(crate) fn encode_parameters(row: &RecordBatch) -> Result<Vec<u8>> {
@@ -165,7 +238,10 @@ pub(crate) fn encode_parameters(row: &RecordBatch) -> Result<Vec<u8>> {
     };
     let bytes = encode().map_err(|error| invalid(format!("cannot be sent: {error}")))?;
     if bytes.len() > MAX_REQUEST {
-        return Err(invalid(format!("take {} bytes, and the limit is {MAX_REQUEST}", bytes.len())));
+        return Err(invalid(format!(
+            "take {} bytes, and the limit is {MAX_REQUEST}",
+            bytes.len()
+        )));
     }
     Ok(bytes)
 }

@@ -1,7 +1,7 @@
 //! The digests of a file's blocks, so that any range of it can be checked without reading the rest.
 //!
-//! A stored block list is the magic `EQBL`, the format version (u32), the file's size (u64), and 32 bytes of BLAKE3 for
-//! each block. Integers are little-endian.
+//! A stored block list is the magic `EQBL`, the format version (u32), the file's size (u64), and 32
+//! bytes of BLAKE3 for each block. Integers are little-endian.
 
 use std::ops::Range;
 
@@ -46,13 +46,21 @@ impl BlockList {
         HEADER_SIZE as u64 + 32 * file_size.div_ceil(BLOCK_SIZE)
     }
 
-    /// Accepts `stored` if it is the block list of `file`. The digest is checked before anything is parsed.
+    /// Accepts `stored` if it is the block list of `file`. The digest is checked before anything is
+    /// parsed.
     pub fn open(stored: &[u8], file: &DataFile) -> Result<Self, Damage> {
-        if Digest::of(stored) != file.block_list_digest || stored.len() as u64 != Self::stored_size(file.size) {
+        if Digest::of(stored) != file.block_list_digest
+            || stored.len() as u64 != Self::stored_size(file.size)
+        {
             return Err(Damage::BlockList);
         }
-        let digests = stored.strip_prefix(&header(file.size)).ok_or(Damage::BlockList)?;
-        Ok(Self { file_size: file.size, digests: digests.as_chunks().0.iter().copied().map(Digest).collect() })
+        let digests = stored
+            .strip_prefix(&header(file.size))
+            .ok_or(Damage::BlockList)?;
+        Ok(Self {
+            file_size: file.size,
+            digests: digests.as_chunks().0.iter().copied().map(Digest).collect(),
+        })
     }
 
     /// Widens `range` to whole blocks.
@@ -63,11 +71,16 @@ impl BlockList {
 
     /// Accepts `bytes` if they are the file's blocks from `offset` on.
     pub fn verify<B: AsRef<[u8]>>(&self, offset: u64, bytes: B) -> Result<Verified<B>, Damage> {
-        let range = offset..offset.checked_add(bytes.as_ref().len() as u64).ok_or(Damage::Size)?;
+        let range = offset
+            ..offset
+                .checked_add(bytes.as_ref().len() as u64)
+                .ok_or(Damage::Size)?;
         if self.covering(&range) != range {
             return Err(Damage::Size);
         }
-        for (index, block) in (offset / BLOCK_SIZE..).zip(bytes.as_ref().chunks(BLOCK_SIZE as usize)) {
+        for (index, block) in
+            (offset / BLOCK_SIZE..).zip(bytes.as_ref().chunks(BLOCK_SIZE as usize))
+        {
             if Digest::of(block) != self.digests[index as usize] {
                 return Err(Damage::Block(index * BLOCK_SIZE));
             }

@@ -4,7 +4,8 @@ use std::fmt;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use zeroize::Zeroizing;
 
-/// An AES key. It is zeroed when dropped, and `Debug` does not show it. It serializes as hexadecimal.
+/// An AES key. It is zeroed when dropped, and `Debug` does not show it. It serializes as
+/// hexadecimal.
 #[derive(Clone)]
 pub struct Key(Zeroizing<Vec<u8>>);
 
@@ -49,7 +50,8 @@ impl<'de> Deserialize<'de> for Key {
         let text = Zeroizing::new(String::deserialize(deserializer)?);
         let mut key = Self::new(vec![0; text.len() / 2]);
         // The decoder's own error would quote a part of the key.
-        hex::decode_to_slice(&*text, &mut key.0).map_err(|_| serde::de::Error::custom("a key is not hexadecimal"))?;
+        hex::decode_to_slice(&*text, &mut key.0)
+            .map_err(|_| serde::de::Error::custom("a key is not hexadecimal"))?;
         Ok(key)
     }
 }

@@ -1,8 +1,8 @@
 //! Both sides: what describes a table. Nothing here does I/O.
 //!
-//! A [`Manifest`] lists one version's files, and holds the [`Digest`] of each file's [`BlockList`]. The block list
-//! holds the digest of each block of the file. The manifest reaches the enclave from the owner, so this chain
-//! authenticates every stored byte.
+//! A [`Manifest`] lists one version's files, and holds the [`Digest`] of each file's [`BlockList`].
+//! The block list holds the digest of each block of the file. The manifest reaches the enclave from
+//! the owner, so this chain authenticates every stored byte.
 #![forbid(unsafe_code)]
 
 mod block_list;

@@ -17,8 +17,8 @@ pub struct Manifest {
     pub table: Name,
     /// Counts from 1, and is never used twice for a table's name.
     pub version: u64,
-    /// Every column, partition columns included. A file's columns are matched by name and cast to these types, and
-    /// one that a file lacks is null.
+    /// Every column, partition columns included. A file's columns are matched by name and cast to
+    /// these types, and one that a file lacks is null.
     #[serde(with = "schema_text")]
     pub schema: SchemaRef,
     /// The table's rows are those of these files.
@@ -35,7 +35,8 @@ pub struct DataFile {
     pub size: u64,
     /// Its number of rows.
     pub rows: u64,
-    /// The columns that have one value for the whole file, with that value as text that Arrow casts to their type.
+    /// The columns that have one value for the whole file, with that value as text that Arrow casts
+    /// to their type.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub partition: BTreeMap<String, Option<String>>,
     /// The location of its block list.
@@ -100,7 +101,9 @@ impl Manifest {
 
     /// The table's number of rows.
     pub fn rows(&self) -> u64 {
-        self.files.iter().fold(0, |rows, file| rows.saturating_add(file.rows))
+        self.files
+            .iter()
+            .fold(0, |rows, file| rows.saturating_add(file.rows))
     }
 }
 
@@ -120,8 +123,11 @@ pub mod schema_text {
 
     /// For `#[serde(with)]`.
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<SchemaRef, D::Error> {
-        let stream = BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(de::Error::custom)?;
-        // Arrow's stream reader would allocate whatever length the bytes claim, and both panic on an unknown type.
+        let stream = BASE64_STANDARD
+            .decode(String::deserialize(deserializer)?)
+            .map_err(de::Error::custom)?;
+        // Arrow's stream reader would allocate whatever length the bytes claim, and both panic on
+        // an unknown type.
         let schema = std::panic::catch_unwind(|| try_schema_from_ipc_buffer(&stream));
         let schema = schema.map_err(|_| de::Error::custom("the schema has a malformed type"))?;
         Ok(schema.map_err(de::Error::custom)?.into())
@@ -140,11 +146,26 @@ mod tests {
         let schema = Schema::new(vec![Field::new("id", DataType::Int64, false)]).into();
         let text = schema_text::serialize(&schema, serde_json::value::Serializer).unwrap();
         let bytes = BASE64_STANDARD.decode(text.as_str().unwrap()).unwrap();
-        let parse = |bytes: &[u8]| schema_text::deserialize(serde_json::json!(BASE64_STANDARD.encode(bytes)));
+        let parse = |bytes: &[u8]| {
+            schema_text::deserialize(serde_json::json!(BASE64_STANDARD.encode(bytes)))
+        };
         assert_eq!(parse(&bytes).unwrap(), schema);
 
-        let width_of_63: Vec<_> = bytes.iter().map(|&byte| if byte == 64 { 63 } else { byte }).collect();
-        assert!(parse(&width_of_63).unwrap_err().to_string().contains("malformed type"));
-        assert!(parse(b"\xff\xff\xff\xff\xff\xff\xff\x7f").unwrap_err().to_string().contains("reported length"));
+        let width_of_63: Vec<_> = bytes
+            .iter()
+            .map(|&byte| if byte == 64 { 63 } else { byte })
+            .collect();
+        assert!(
+            parse(&width_of_63)
+                .unwrap_err()
+                .to_string()
+                .contains("malformed type")
+        );
+        assert!(
+            parse(b"\xff\xff\xff\xff\xff\xff\xff\x7f")
+                .unwrap_err()
+                .to_string()
+                .contains("reported length")
+        );
     }
 }

@@ -26,8 +26,14 @@ impl TryFrom<String> for Name {
     fn try_from(text: String) -> Result<Self, InvalidName> {
         let valid = matches!(text.as_bytes(), [b'a'..=b'z' | b'_', ..])
             && text.len() <= 63
-            && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
-        if valid { Ok(Self(text)) } else { Err(InvalidName(text)) }
+            && text
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_'));
+        if valid {
+            Ok(Self(text))
+        } else {
+            Err(InvalidName(text))
+        }
     }
 }
 

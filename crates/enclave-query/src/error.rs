@@ -16,8 +16,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why the engine gave no answer.
 ///
-/// An error's detail may quote the data, and whatever an enclave prints goes to the host. So in an enclave that is not
-/// a debug image, `Display` and `Debug` show only the [kind](Error::kind).
+/// An error's detail may quote the data, and whatever an enclave prints goes to the host. So in an
+/// enclave that is not a debug image, `Display` and `Debug` show only the [kind](Error::kind).
 ///
 /// ```no_run
 /// use enclave_query::ErrorKind;
@@ -51,15 +51,24 @@ impl Error {
         Self::new(Kind::Memory, format_args!("{cause}. {advice}"))
     }
 
-    /// Only verified bytes are parsed, so this is about what the owner committed, not about the host.
+    /// Only verified bytes are parsed, so this is about what the owner committed, not about the
+    /// host.
     pub(crate) fn unreadable(location: &str, cause: impl Into<enclave_query_pages::Error>) -> Self {
-        Self::new(Kind::Storage, format_args!("cannot decode {location}: {}", cause.into()))
+        Self::new(
+            Kind::Storage,
+            format_args!("cannot decode {location}: {}", cause.into()),
+        )
     }
 
     pub(crate) fn from_panic(panic: Panic) -> Self {
         match panic {
-            Panic::Exhausted(bytes) => Self::out_of_memory(format_args!("the heap has no room for {bytes} more bytes")),
-            Panic::Bug(message) => Self::new(Kind::Internal, format_args!("the query panicked: {message}")),
+            Panic::Exhausted(bytes) => {
+                Self::out_of_memory(format_args!("the heap has no room for {bytes} more bytes"))
+            }
+            Panic::Bug(message) => Self::new(
+                Kind::Internal,
+                format_args!("the query panicked: {message}"),
+            ),
         }
     }
 }
@@ -106,12 +115,18 @@ impl From<DataFusionError> for Error {
         let mut next: Option<&(dyn std::error::Error + 'static)> = Some(&error);
         while let Some(cause) = next {
             // An I/O error gives the source of what it wraps, not the wrapped error itself.
-            let wrapped = cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref);
-            if let Some(ours) = cause.downcast_ref::<Self>().or_else(|| wrapped?.downcast_ref()) {
+            let wrapped = cause
+                .downcast_ref::<std::io::Error>()
+                .and_then(std::io::Error::get_ref);
+            if let Some(ours) = cause
+                .downcast_ref::<Self>()
+                .or_else(|| wrapped?.downcast_ref())
+            {
                 return ours.clone();
             }
-            let task =
-                cause.downcast_ref::<JoinError>().or_else(|| cause.downcast_ref::<Arc<JoinError>>().map(Arc::as_ref));
+            let task = cause
+                .downcast_ref::<JoinError>()
+                .or_else(|| cause.downcast_ref::<Arc<JoinError>>().map(Arc::as_ref));
             if let Some(task) = task.filter(|task| task.is_panic()) {
                 return Self::from_panic(Panic::of_task(task.id()));
             }
@@ -121,7 +136,9 @@ impl From<DataFusionError> for Error {
             DataFusionError::ResourcesExhausted(cause) => Self::out_of_memory(cause),
             DataFusionError::Internal(cause) => Self::new(Kind::Internal, cause),
             DataFusionError::ExecutionJoin(cause) => Self::new(Kind::Internal, cause),
-            DataFusionError::Plan(cause) | DataFusionError::Execution(cause) => Self::new(Kind::Sql, cause),
+            DataFusionError::Plan(cause) | DataFusionError::Execution(cause) => {
+                Self::new(Kind::Sql, cause)
+            }
             DataFusionError::SQL(cause, _) => Self::new(Kind::Sql, cause),
             DataFusionError::SchemaError(cause, _) => Self::new(Kind::Sql, cause),
             DataFusionError::ArrowError(cause, _) => Self::new(Kind::Sql, cause),
@@ -142,7 +159,8 @@ impl From<Error> for DataFusionError {
     }
 }
 
-/// Makes an error of a panic or a failed allocation. Whatever the future was changing must go with it.
+/// Makes an error of a panic or a failed allocation. Whatever the future was changing must go with
+/// it.
 pub(crate) async fn caught<T>(future: impl Future<Output = T>) -> Result<T> {
     let outcome = AssertUnwindSafe(future).catch_unwind().await;
     outcome.map_err(|payload| Error::from_panic(Panic::of(&*payload)))

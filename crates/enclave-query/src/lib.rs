@@ -9,14 +9,16 @@
 //! }
 //! ```
 //!
-//! Built for `x86_64-fortanix-unknown-sgx`, that program attests to each owner's broker. Every execution first asks the
-//! brokers for the tables that it names, and every block that it reads is checked against the owner's manifest before
-//! it is parsed. So the host can cause an [`Error`], but never a wrong answer.
+//! Built for `x86_64-fortanix-unknown-sgx`, that program attests to each owner's broker. Every
+//! execution first asks the brokers for the tables that it names, and every block that it reads is
+//! checked against the owner's manifest before it is parsed. So the host can cause an [`Error`],
+//! but never a wrong answer.
 //!
-//! Built for Linux, the same program has no enclave and no broker. It opens the owner's own folder, which
-//! `ENCLAVE_QUERY_DIR` names, and is for baselines and quick tests.
+//! Built for Linux, the same program has no enclave and no broker. It opens the owner's own folder,
+//! which `ENCLAVE_QUERY_DIR` names, and is for baselines and quick tests.
 //!
-//! [`Engine`] offers the rest: streaming, parameters, lazy data frames, eager loading, functions, limits and delivery.
+//! [`Engine`] offers the rest: streaming, parameters, lazy data frames, eager loading, functions,
+//! limits and delivery.
 #![forbid(unsafe_code)]
 
 // The layers, from the top down. Each imports only from those below it: `cargo xtask lint` checks.
@@ -44,8 +46,8 @@ pub use datafusion::arrow;
 pub use enclave_query_protocol::Kind as ErrorKind;
 pub use enclave_query_protocol::service::{Input, Statistics, Trailer, WorkerStatistics};
 
-use crate::arrow::record_batch::RecordBatch;
 pub use crate::api::{Engine, EngineBuilder, Query, Rows};
+use crate::arrow::record_batch::RecordBatch;
 pub use crate::error::{Error, Result};
 
 /// What the service enclave needs beyond the public API. It may change in any release.
@@ -59,7 +61,8 @@ pub mod internal {
     pub use crate::pipeline::{plain_batch, plain_schema};
 }
 
-/// Runs one statement on a process-wide [`Engine`] with the default settings, and returns its whole result.
+/// Runs one statement on a process-wide [`Engine`] with the default settings, and returns its whole
+/// result.
 ///
 /// It blocks, so do not call it from a task of that engine, such as a user-defined function.
 ///

@@ -46,24 +46,36 @@ impl Panic {
     pub(crate) fn of_task(id: task::Id) -> Self {
         let recent = RECENT.lock().unwrap_or_else(PoisonError::into_inner);
         let noted = recent.iter().find(|(task, _)| *task == id);
-        noted.map_or_else(|| Self::Bug("no message".to_owned()), |(_, panic)| panic.clone())
+        noted.map_or_else(
+            || Self::Bug("no message".to_owned()),
+            |(_, panic)| panic.clone(),
+        )
     }
 }
 
 /// Has every task that DataFusion spawns from now on note its panic.
 pub(crate) fn record_in_tasks() {
     // Noting a failed allocation must not need another.
-    RECENT.lock().unwrap_or_else(PoisonError::into_inner).reserve(REMEMBERED);
+    RECENT
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+        .reserve(REMEMBERED);
     // A program that has set a tracer of its own keeps it.
     let _ = set_join_set_tracer(&Recorder);
 }
 
 impl JoinSetTracer for Recorder {
     fn trace_future(&self, future: BoxFuture<'static, Output>) -> BoxFuture<'static, Output> {
-        AssertUnwindSafe(future).catch_unwind().map(|outcome| outcome.unwrap_or_else(note)).boxed()
+        AssertUnwindSafe(future)
+            .catch_unwind()
+            .map(|outcome| outcome.unwrap_or_else(note))
+            .boxed()
     }
 
-    fn trace_block(&self, work: Box<dyn FnOnce() -> Output + Send>) -> Box<dyn FnOnce() -> Output + Send> {
+    fn trace_block(
+        &self,
+        work: Box<dyn FnOnce() -> Output + Send>,
+    ) -> Box<dyn FnOnce() -> Output + Send> {
         Box::new(|| std::panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(note))
     }
 }

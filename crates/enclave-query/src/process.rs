@@ -8,7 +8,9 @@ mod current {
 
     /// The size of the allocation that failed, if that is what this panic is.
     pub(crate) fn exhausted(payload: &(dyn std::any::Any + Send)) -> Option<usize> {
-        payload.downcast_ref::<heap::Exhausted>().map(|exhausted| exhausted.bytes)
+        payload
+            .downcast_ref::<heap::Exhausted>()
+            .map(|exhausted| exhausted.bytes)
     }
 }
 

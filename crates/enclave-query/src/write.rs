@@ -1,4 +1,5 @@
-//! One delivered file: encrypted Parquet, of which only the row group that is being encoded is in memory.
+//! One delivered file: encrypted Parquet, of which only the row group that is being encoded is in
+//! memory.
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::arrow::record_batch::RecordBatch;
@@ -6,8 +7,8 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::parquet::arrow::ArrowWriter;
 use datafusion::parquet::encryption::encrypt::FileEncryptionProperties;
 use datafusion::parquet::errors::ParquetError;
-use enclave_query_pages::{Codec, writer_properties};
 use enclave_query_dataset::{BlockListBuilder, Digest};
+use enclave_query_pages::{Codec, writer_properties};
 use enclave_query_protocol::delivery::{NewFile, WrittenFile};
 use enclave_query_protocol::{Kind, Name};
 
@@ -17,7 +18,8 @@ use crate::{Error, Result};
 /// Less than an owner's machine uses, since an enclave's heap is small.
 const ROW_GROUP_BYTES: usize = 16 << 20;
 
-/// A file ends at either of these. The second bounds the footer of a file whose rows compress to almost nothing.
+/// A file ends at either of these. The second bounds the footer of a file whose rows compress to
+/// almost nothing.
 const FILE_BYTES: u64 = 256 << 20;
 const FILE_ROW_GROUPS: usize = 512;
 
@@ -35,17 +37,39 @@ pub(crate) struct File {
 }
 
 impl File {
-    pub(crate) async fn create(host: &'static Host, owner: &Name, new: NewFile, schema: SchemaRef) -> Result<Self> {
-        let NewFile { location, block_list, key, material } = new;
-        let encryption =
-            FileEncryptionProperties::builder(key.expose().to_vec()).with_footer_key_metadata(material.into_bytes());
+    pub(crate) async fn create(
+        host: &'static Host,
+        owner: &Name,
+        new: NewFile,
+        schema: SchemaRef,
+    ) -> Result<Self> {
+        let NewFile {
+            location,
+            block_list,
+            key,
+            material,
+        } = new;
+        let encryption = FileEncryptionProperties::builder(key.expose().to_vec())
+            .with_footer_key_metadata(material.into_bytes());
         let properties = writer_properties(Codec::default(), &schema)
             .map_err(unwritable)?
             .with_file_encryption_properties(encryption.build().map_err(unwritable)?)
             .set_max_row_group_bytes(Some(ROW_GROUP_BYTES));
-        let writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties.build())).map_err(unwritable)?;
-        let (upload, blocks) = (host.upload(owner, &location).await?, BlockListBuilder::default());
-        Ok(Self { host, owner: owner.clone(), location, block_list, writer, upload, blocks, size: 0, rows: 0 })
+        let writer = ArrowWriter::try_new(Vec::new(), schema, Some(properties.build()))
+            .map_err(unwritable)?;
+        let upload = host.upload(owner, &location).await?;
+        let blocks = BlockListBuilder::default();
+        Ok(Self {
+            host,
+            owner: owner.clone(),
+            location,
+            block_list,
+            writer,
+            upload,
+            blocks,
+            size: 0,
+            rows: 0,
+        })
     }
 
     pub(crate) fn is_full(&self) -> bool {
@@ -53,7 +77,11 @@ impl File {
     }
 
     /// When memory is short, the row group ends early.
-    pub(crate) async fn write(&mut self, batch: &RecordBatch, memory: &MemoryReservation) -> Result<()> {
+    pub(crate) async fn write(
+        &mut self,
+        batch: &RecordBatch,
+        memory: &MemoryReservation,
+    ) -> Result<()> {
         self.writer.write(batch).map_err(unwritable)?;
         self.rows += batch.num_rows() as u64;
         if memory.try_resize(self.writer.memory_size()).is_err() {
@@ -73,7 +101,12 @@ impl File {
         list.append(&blocks).await?;
         list.finish().await?;
         let block_list_digest = Digest::of(&blocks);
-        Ok(WrittenFile { location: self.location, size: self.size, rows: self.rows, block_list_digest })
+        Ok(WrittenFile {
+            location: self.location,
+            size: self.size,
+            rows: self.rows,
+            block_list_digest,
+        })
     }
 
     /// The digests are of the enclave's own copy, before the host can touch it.
@@ -86,5 +119,8 @@ impl File {
 }
 
 fn unwritable(error: ParquetError) -> Error {
-    Error::new(Kind::Sql, format_args!("cannot deliver the result as Parquet: {error}"))
+    Error::new(
+        Kind::Sql,
+        format_args!("cannot deliver the result as Parquet: {error}"),
+    )
 }

@@ -1,7 +1,8 @@
 //! Runs a broker or a service as a child process that lasts as long as its parent.
 //!
-//! The child's stdin is a pipe that only the parent holds. The system closes it however the parent dies, and the child
-//! ends when it reads that. Its own process group keeps a terminal's Ctrl-C from it.
+//! The child's stdin is a pipe that only the parent holds. The system closes it however the parent
+//! dies, and the child ends when it reads that. Its own process group keeps a terminal's Ctrl-C
+//! from it.
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader};
@@ -26,8 +27,14 @@ pub struct Child {
 }
 
 impl Child {
-    /// Has `program`, which is `enclave-query`, run `command` on a free loopback port. It returns once that listens.
-    pub fn start(program: &Path, folder: &Folder, command: &str, arguments: &[OsString]) -> Result<Self> {
+    /// Has `program`, which is `enclave-query`, run `command` on a free loopback port. It returns
+    /// once that listens.
+    pub fn start(
+        program: &Path,
+        folder: &Folder,
+        command: &str,
+        arguments: &[OsString],
+    ) -> Result<Self> {
         let mut process = Command::new(program)
             .arg("-C")
             .arg(folder.root())
@@ -39,12 +46,20 @@ impl Child {
             .spawn()
             .with_context(|| format!("cannot start `enclave-query {command}`"))?;
         let mut line = String::new();
-        BufReader::new(process.stdout.as_mut().context("a child has no stdout")?).read_line(&mut line)?;
-        let address = line.trim_end().strip_prefix(LISTENING).and_then(|address| address.parse().ok());
-        Ok(Self { process, address: address.with_context(|| format!("`enclave-query {command}` did not start"))? })
+        BufReader::new(process.stdout.as_mut().context("a child has no stdout")?)
+            .read_line(&mut line)?;
+        let address = line
+            .trim_end()
+            .strip_prefix(LISTENING)
+            .and_then(|address| address.parse().ok());
+        Ok(Self {
+            process,
+            address: address.with_context(|| format!("`enclave-query {command}` did not start"))?,
+        })
     }
 
-    /// Ends the child, and waits for it, so that whatever it says comes before the parent's own error.
+    /// Ends the child, and waits for it, so that whatever it says comes before the parent's own
+    /// error.
     pub fn await_end(&mut self) {
         // Waiting closes its stdin.
         let _ = self.process.wait();

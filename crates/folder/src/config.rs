@@ -50,7 +50,8 @@ pub struct Address(String);
 /// Reads a versioned TOML file.
 pub fn read<T: DeserializeOwned>(path: &Path) -> Result<T> {
     let text = std::fs::read_to_string(path).map_err(anyhow::Error::from);
-    text.and_then(|text| parse(&text)).with_context(|| format!("cannot read {}", path.display()))
+    text.and_then(|text| parse(&text))
+        .with_context(|| format!("cannot read {}", path.display()))
 }
 
 /// Reads the version first, so that a later release's file is not blamed for its new keys.
@@ -60,9 +61,18 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
         version: Option<u32>,
     }
     // The parser's message quotes the line.
-    ensure!(!text.contains("PRIVATE KEY"), "it is a private key, which should never leave its folder");
-    if let Versioned { version: Some(version) } = toml::from_str(text)? {
-        ensure!(version == VERSION, "it has version {version}, and this release reads version {VERSION}");
+    ensure!(
+        !text.contains("PRIVATE KEY"),
+        "it is a private key, which should never leave its folder"
+    );
+    if let Versioned {
+        version: Some(version),
+    } = toml::from_str(text)?
+    {
+        ensure!(
+            version == VERSION,
+            "it has version {version}, and this release reads version {VERSION}"
+        );
     }
     Ok(toml::from_str(text)?)
 }
@@ -70,8 +80,13 @@ fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
 impl Address {
     /// Refuses an address that can only be listened on.
     pub fn reachable(self) -> Result<Self> {
-        let any_host = self.parse::<std::net::SocketAddr>().is_ok_and(|address| address.ip().is_unspecified());
-        ensure!(!any_host && !self.ends_with(":0"), "another machine cannot connect to {self}");
+        let any_host = self
+            .parse::<std::net::SocketAddr>()
+            .is_ok_and(|address| address.ip().is_unspecified());
+        ensure!(
+            !any_host && !self.ends_with(":0"),
+            "another machine cannot connect to {self}"
+        );
         Ok(self)
     }
 }
@@ -81,7 +96,10 @@ impl TryFrom<String> for Address {
 
     fn try_from(text: String) -> Result<Self, String> {
         let is_host = |host: &str| {
-            !host.is_empty() && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_:[]%".contains(&byte))
+            !host.is_empty()
+                && host
+                    .bytes()
+                    .all(|byte| byte.is_ascii_alphanumeric() || b".-_:[]%".contains(&byte))
         };
         match text.rsplit_once(':') {
             Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(Self(text)),

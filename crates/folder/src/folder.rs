@@ -41,7 +41,10 @@ impl Folder {
             "{} has no {CONFIG}: run `enclave-query init`, or name another folder with -C",
             root.display()
         );
-        Ok(Self { config: config::read(&path)?, root })
+        Ok(Self {
+            config: config::read(&path)?,
+            root,
+        })
     }
 
     /// Its absolute path.
@@ -64,7 +67,10 @@ impl Folder {
     /// The `[owner]` table, for the commands that only an owner can run.
     pub fn owner(&self) -> Result<&enclave_query_owner::Config> {
         self.config.owner.as_ref().with_context(|| {
-            format!("{} has no [owner] table, and this command is an owner's", self.path(CONFIG).display())
+            format!(
+                "{} has no [owner] table, and this command is an owner's",
+                self.path(CONFIG).display()
+            )
         })
     }
 
@@ -72,43 +78,88 @@ impl Folder {
     pub fn own_owner(&self) -> Result<(Name, RemoteOwner)> {
         let owner = Owner::with_config(&self.root, self.owner()?.clone())?;
         let config = self.path(CONFIG);
-        let (config, simulated) = (config.display(), owner.keyring().is_simulated());
+        let config = config.display();
+        let simulated = owner.keyring().is_simulated();
         ensure!(
             simulated == self.config.simulate,
             "{config} must have `simulate = {simulated}`, as its keyring was made: simulation and production never mix"
         );
-        let broker = owner.config().listen.parse().map_err(|cause| anyhow!("`listen` in {config}: {cause}"))?;
-        let key = Identity::load(self.path(OWNER_IDENTITY))?.public_key().parse()?;
-        Ok((owner.name().clone(), RemoteOwner { key, broker, storage: owner.storage().to_owned() }))
+        let broker = owner
+            .config()
+            .listen
+            .parse()
+            .map_err(|cause| anyhow!("`listen` in {config}: {cause}"))?;
+        let key = Identity::load(self.path(OWNER_IDENTITY))?
+            .public_key()
+            .parse()?;
+        Ok((
+            owner.name().clone(),
+            RemoteOwner {
+                key,
+                broker,
+                storage: owner.storage().to_owned(),
+            },
+        ))
     }
 
     /// Everyone that an enclave started here works for. Each storage is an absolute path or a URL.
     pub fn owners(&self) -> Result<BTreeMap<Name, RemoteOwner>> {
         let config = self.path(CONFIG);
         let mut owners = self.config.owners.clone();
-        for owner in owners.values_mut().filter(|owner| !owner.storage.contains("://")) {
-            owner.storage = self.path(&owner.storage).to_str().context("the folder's path is not UTF-8")?.to_owned();
+        for owner in owners
+            .values_mut()
+            .filter(|owner| !owner.storage.contains("://"))
+        {
+            owner.storage = self
+                .path(&owner.storage)
+                .to_str()
+                .context("the folder's path is not UTF-8")?
+                .to_owned();
         }
         if self.config.owner.is_some() {
             let (name, own) = self.own_owner()?;
-            ensure!(!owners.contains_key(&name), "{} has {name} as both [owner] and in [owners]", config.display());
+            ensure!(
+                !owners.contains_key(&name),
+                "{} has {name} as both [owner] and in [owners]",
+                config.display()
+            );
             owners.insert(name, own);
         }
         let most = Deployment::MAX_OWNERS;
-        ensure!(owners.len() <= most, "{} has {} owners, and the limit is {most}", config.display(), owners.len());
+        ensure!(
+            owners.len() <= most,
+            "{} has {} owners, and the limit is {most}",
+            config.display(),
+            owners.len()
+        );
         Ok(owners)
     }
 
-    /// What this owner asks of a service at `address`. `adjust` may change the rules for another machine.
+    /// What this owner asks of a service at `address`. `adjust` may change the rules for another
+    /// machine.
     pub fn profile(&self, address: &str, adjust: impl FnOnce(&mut Rules)) -> Result<Profile> {
-        let owners = self.owners()?.into_iter().map(|(name, owner)| (name, owner.key)).collect();
-        let Policy { mut attestation, service, .. } = Policy::read(&self.root)?;
+        let owners = self
+            .owners()?
+            .into_iter()
+            .map(|(name, owner)| (name, owner.key))
+            .collect();
+        let Policy {
+            mut attestation,
+            service,
+            ..
+        } = Policy::read(&self.root)?;
         ensure!(
             !service.is_empty(),
             "{} approves no service enclave: see `enclave-query policy approve --help`",
             self.path(POLICY).display()
         );
         adjust(&mut attestation);
-        Ok(Profile::new(address.to_owned(), Deployment { owners }, attestation, service, &self.root))
+        Ok(Profile::new(
+            address.to_owned(),
+            Deployment { owners },
+            attestation,
+            service,
+            &self.root,
+        ))
     }
 }

@@ -8,12 +8,16 @@ use sgx_isa::{AttributesFlags, Sigstruct};
 
 const VARIABLE: &str = "ENCLAVE_QUERY_IMAGES";
 
-/// The folder of the service enclave's image, signature and ELF file, and of the tool that converts images.
+/// The folder of the service enclave's image, signature and ELF file, and of the tool that converts
+/// images.
 pub fn folder(command: &Path) -> Result<PathBuf> {
     if let Some(folder) = std::env::var_os(VARIABLE) {
         return Ok(folder.into());
     }
-    let installation = command.ancestors().nth(2).context("this program is not in an installation's bin folder")?;
+    let installation = command
+        .ancestors()
+        .nth(2)
+        .context("this program is not in an installation's bin folder")?;
     Ok(installation.join("lib/enclave-query"))
 }
 
@@ -28,12 +32,16 @@ pub fn service(command: &Path) -> Result<PathBuf> {
     Ok(image)
 }
 
-/// An image's measurement, and whether it runs in debug mode, as the signature beside it says. No image loads under a
-/// signature that is not its own, so this spares hashing it.
+/// An image's measurement, and whether it runs in debug mode, as the signature beside it says. No
+/// image loads under a signature that is not its own, so this spares hashing it.
 pub fn signed_as(image: &Path) -> Result<(Measurement, bool)> {
     let path = image.with_extension("sig");
-    let bytes = std::fs::read(&path).with_context(|| format!("cannot read the signature {}", path.display()))?;
+    let bytes = std::fs::read(&path)
+        .with_context(|| format!("cannot read the signature {}", path.display()))?;
     let signature = Sigstruct::try_copy_from(&bytes)
         .with_context(|| format!("{} is not an enclave's signature", path.display()))?;
-    Ok((Measurement(signature.enclavehash), signature.attributes.flags.contains(AttributesFlags::DEBUG)))
+    Ok((
+        Measurement(signature.enclavehash),
+        signature.attributes.flags.contains(AttributesFlags::DEBUG),
+    ))
 }

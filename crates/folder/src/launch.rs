@@ -18,13 +18,31 @@ pub fn prepare(folder: &Folder, image: PathBuf, broker: Option<Address>) -> Resu
         folder.path(CONFIG).display()
     );
     if let Some(broker) = broker {
-        let own = &folder.owner().context("--broker is for the folder's own owner")?.name;
-        owners.entry(own.clone()).and_modify(|owner| owner.broker = broker);
+        let own = &folder
+            .owner()
+            .context("--broker is for the folder's own owner")?
+            .name;
+        owners
+            .entry(own.clone())
+            .and_modify(|owner| owner.broker = broker);
     }
-    let mut launch = Launch::new(image, if folder.config.simulate { Platform::Simulator } else { Platform::Hardware });
+    let mut launch = Launch::new(
+        image,
+        if folder.config.simulate {
+            Platform::Simulator
+        } else {
+            Platform::Hardware
+        },
+    );
     for (name, owner) in owners {
-        let storage = Storage::open(&owner.storage).with_context(|| format!("cannot open the storage of {name}"))?;
-        launch.owners.push(OwnerRoute { name, key: owner.key, broker: owner.broker.to_string(), storage });
+        let storage = Storage::open(&owner.storage)
+            .with_context(|| format!("cannot open the storage of {name}"))?;
+        launch.owners.push(OwnerRoute {
+            name,
+            key: owner.key,
+            broker: owner.broker.to_string(),
+            storage,
+        });
     }
     Ok(launch)
 }

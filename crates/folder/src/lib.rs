@@ -1,8 +1,9 @@
-//! Any party, outside the enclave: the folder that `init` makes, and the processes that run from it.
+//! Any party, outside the enclave: the folder that `init` makes, and the processes that run from
+//! it.
 //!
-//! [`Folder`] opens an owner's or a host's folder. [`Service`] gives an analyst a service to talk to: the
-//! one that a profile names, or a broker and an enclave that it starts from an owner's folder. Nothing here
-//! reads arguments or prints.
+//! [`Folder`] opens an owner's or a host's folder. [`Service`] gives an analyst a service to talk
+//! to: the one that a profile names, or a broker and an enclave that it starts from an owner's
+//! folder. Nothing here reads arguments or prints.
 #![forbid(unsafe_code)]
 
 pub mod child;
@@ -14,6 +15,8 @@ mod limits;
 pub mod secret;
 mod service;
 
-pub use crate::folder::{ANALYST_IDENTITY, CONFIG, Folder, OWNER_IDENTITY, POLICY, PROXY_TOKEN, SHELL_HISTORY};
+pub use crate::folder::{
+    ANALYST_IDENTITY, CONFIG, Folder, OWNER_IDENTITY, POLICY, PROXY_TOKEN, SHELL_HISTORY,
+};
 pub use crate::limits::Limits;
 pub use crate::service::{Service, load_identity};

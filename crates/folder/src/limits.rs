@@ -30,8 +30,16 @@ impl Limits {
             ("--threads", self.threads.map(|threads| threads.to_string())),
             ("--memory", self.memory.map(|bytes| bytes.to_string())),
             ("--cache", self.cache.map(|bytes| bytes.to_string())),
-            ("--time-limit", self.time_limit.map(|time| format!("{}{time_unit}", time.as_millis()))),
+            (
+                "--time-limit",
+                self.time_limit
+                    .map(|time| format!("{}{time_unit}", time.as_millis())),
+            ),
         ];
-        limits.into_iter().filter_map(|(flag, value)| Some([flag.to_owned(), value?])).flatten().collect()
+        limits
+            .into_iter()
+            .filter_map(|(flag, value)| Some([flag.to_owned(), value?]))
+            .flatten()
+            .collect()
     }
 }

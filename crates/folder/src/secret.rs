@@ -21,7 +21,10 @@ pub fn create(path: &Path, secret: &[u8]) -> Result<()> {
         let mut draft = NamedTempFile::new_in(absolute.parent().unwrap_or(&absolute))?;
         draft.write_all(secret)?;
         draft.as_file().sync_all()?;
-        draft.persist_noclobber(path).map(drop).map_err(|failed| failed.error)
+        draft
+            .persist_noclobber(path)
+            .map(drop)
+            .map_err(|failed| failed.error)
     };
     match write() {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {

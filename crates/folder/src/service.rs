@@ -28,11 +28,16 @@ struct Local {
 impl Service {
     /// One that runs elsewhere.
     pub fn remote(profile: Profile, identity: Identity) -> Self {
-        Self { profile, identity, local: None }
+        Self {
+            profile,
+            identity,
+            local: None,
+        }
     }
 
-    /// Has `command`, the `enclave-query` program, start the broker and an enclave of the owner's folder in
-    /// `directory`. The image is by default the shipped one, and the identity the folder's own analyst's.
+    /// Has `command`, the `enclave-query` program, start the broker and an enclave of the owner's
+    /// folder in `directory`. The image is by default the shipped one, and the identity the
+    /// folder's own analyst's.
     pub fn start(
         command: &Path,
         directory: &Path,
@@ -40,7 +45,8 @@ impl Service {
         image: Option<PathBuf>,
         limits: &Limits,
     ) -> Result<Self> {
-        let needs_profile = "without --profile, this command starts the broker, and needs an owner's folder";
+        let needs_profile =
+            "without --profile, this command starts the broker, and needs an owner's folder";
         ensure!(
             directory.join(CONFIG).exists(),
             "{needs_profile}: there is no {}, which `enclave-query init` makes",
@@ -52,11 +58,23 @@ impl Service {
         let identity = load_identity(directory, identity)?;
 
         let broker = Child::start(command, &folder, "broker", &[])?;
-        let mut arguments = vec!["--broker".into(), (*broker.address).into(), "--image".into(), image.into()];
+        let mut arguments = vec![
+            "--broker".into(),
+            (*broker.address).into(),
+            "--image".into(),
+            image.into(),
+        ];
         arguments.extend(limits.for_serve().into_iter().map(OsString::from));
         let enclave = Child::start(command, &folder, "serve", &arguments)?;
         let profile = folder.profile(&enclave.address, |_| {})?;
-        Ok(Self { profile, identity, local: Some(Local { enclave, _broker: broker }) })
+        Ok(Self {
+            profile,
+            identity,
+            local: Some(Local {
+                enclave,
+                _broker: broker,
+            }),
+        })
     }
 
     /// Whether it was started from a folder.
@@ -69,7 +87,8 @@ impl Service {
         Session::connect(&self.profile, &self.identity).await
     }
 
-    /// Ends a local enclave, and waits for it, so that whatever it says comes before the caller's own error.
+    /// Ends a local enclave, and waits for it, so that whatever it says comes before the caller's
+    /// own error.
     pub fn await_end(&mut self) {
         if let Some(local) = &mut self.local {
             local.enclave.await_end();
@@ -80,6 +99,10 @@ impl Service {
 /// The analyst's private key at `path`, or else the one in `directory`.
 pub fn load_identity(directory: &Path, path: Option<&Path>) -> Result<Identity> {
     let path = path.map_or_else(|| directory.join(ANALYST_IDENTITY), Path::to_owned);
-    ensure!(path.exists(), "there is no {}: make one with `enclave-query identity new`", path.display());
+    ensure!(
+        path.exists(),
+        "there is no {}: make one with `enclave-query identity new`",
+        path.display()
+    );
     Ok(Identity::load(path)?)
 }

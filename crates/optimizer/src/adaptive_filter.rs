@@ -24,14 +24,23 @@ pub(crate) struct AdaptiveFilter {
 
 impl AdaptiveFilter {
     pub(crate) fn new(filter: Arc<dyn PhysicalExpr>, may_pause: bool) -> Self {
-        Self { filter, may_pause, paused_batches: AtomicU32::new(0) }
+        Self {
+            filter,
+            may_pause,
+            paused_batches: AtomicU32::new(0),
+        }
     }
 }
 
 impl PhysicalExpr for AdaptiveFilter {
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
-        if self.paused_batches.try_update(Relaxed, Relaxed, |batches| batches.checked_sub(1)).is_err() {
-            // Until its join's table is built, the filter is a constant, which says nothing of what it will keep.
+        if self
+            .paused_batches
+            .try_update(Relaxed, Relaxed, |batches| batches.checked_sub(1))
+            .is_err()
+        {
+            // Until its join's table is built, the filter is a constant, which says nothing of what
+            // it will keep.
             let kept = match self.filter.evaluate(batch)? {
                 ColumnarValue::Array(kept) => kept,
                 constant => return Ok(constant),
@@ -56,7 +65,10 @@ impl PhysicalExpr for AdaptiveFilter {
         vec![&self.filter]
     }
 
-    fn with_new_children(self: Arc<Self>, children: Vec<Arc<dyn PhysicalExpr>>) -> Result<Arc<dyn PhysicalExpr>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn PhysicalExpr>>,
+    ) -> Result<Arc<dyn PhysicalExpr>> {
         Ok(Arc::new(Self::new(children[0].clone(), self.may_pause)))
     }
 
@@ -68,7 +80,12 @@ impl PhysicalExpr for AdaptiveFilter {
 impl fmt::Display for AdaptiveFilter {
     /// Shows the columns, and leaves out the other table's keys.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let keys: Vec<_> = self.filter.children().iter().map(ToString::to_string).collect();
+        let keys: Vec<_> = self
+            .filter
+            .children()
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         write!(f, "may_join({})", keys.join(", "))
     }
 }

@@ -1,7 +1,8 @@
 //! Compacts the text that goes into a large hash table.
 //!
-//! A table lists the buffers of all its batches' views, and each batch of the join's output copies that list. So the
-//! cost would grow with the product of the two sides, and again with each join above.
+//! A table lists the buffers of all its batches' views, and each batch of the join's output copies
+//! that list. So the cost would grow with the product of the two sides, and again with each join
+//! above.
 
 use std::fmt;
 use std::sync::Arc;
@@ -38,7 +39,9 @@ struct CompactExec(Plan);
 
 impl PhysicalOptimizerRule for BuildSides {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        let is_view = |field: &FieldRef| matches!(field.data_type(), DataType::Utf8View | DataType::BinaryView);
+        let is_view = |field: &FieldRef| {
+            matches!(field.data_type(), DataType::Utf8View | DataType::BinaryView)
+        };
         plan.transform_up(|node| match node.downcast_ref::<HashJoinExec>() {
             Some(join) if join.left.schema().fields().iter().any(is_view) => {
                 with_child(&node, 0, Arc::new(CompactExec(join.left.clone()))).map(Transformed::yes)
@@ -58,8 +61,13 @@ impl PhysicalOptimizerRule for BuildSides {
 }
 
 /// `listed` counts the buffers of all the batches so far.
-async fn next(input: &mut stream::Fuse<SendableRecordBatchStream>, listed: &mut usize) -> Result<Option<RecordBatch>> {
-    let (mut gathered, mut rows, mut bytes) = (Vec::new(), 0, 0);
+async fn next(
+    input: &mut stream::Fuse<SendableRecordBatchStream>,
+    listed: &mut usize,
+) -> Result<Option<RecordBatch>> {
+    let mut gathered = Vec::new();
+    let mut rows = 0;
+    let mut bytes = 0;
     while rows < MOST_ROWS
         && bytes < MOST_BYTES
         && let Some(batch) = input.try_next().await?
@@ -71,8 +79,13 @@ async fn next(input: &mut stream::Fuse<SendableRecordBatchStream>, listed: &mut 
         }
         gathered.push(batch);
     }
-    let Some(first) = gathered.first() else { return Ok(None) };
-    Ok(Some(views::compact(&concat_batches(&first.schema(), &gathered)?)?))
+    let Some(first) = gathered.first() else {
+        return Ok(None);
+    };
+    Ok(Some(views::compact(&concat_batches(
+        &first.schema(),
+        &gathered,
+    )?)?))
 }
 
 impl ExecutionPlan for CompactExec {
@@ -99,17 +112,30 @@ impl ExecutionPlan for CompactExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let start = (self.0.execute(partition, context)?.fuse(), 0);
         let batches = stream::try_unfold(start, |(mut input, mut listed)| async move {
-            Ok(next(&mut input, &mut listed).await?.map(|batch| (batch, (input, listed))))
+            Ok(next(&mut input, &mut listed)
+                .await?
+                .map(|batch| (batch, (input, listed))))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
     }
 }
 
 impl DisplayAs for CompactExec {
     fn fmt_as(&self, format: DisplayFormatType, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if format == DisplayFormatType::TreeRender { Ok(()) } else { f.write_str(self.name()) }
+        if format == DisplayFormatType::TreeRender {
+            Ok(())
+        } else {
+            f.write_str(self.name())
+        }
     }
 }

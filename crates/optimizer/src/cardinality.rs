@@ -29,16 +29,32 @@ impl Estimate {
 
 impl Domain {
     pub(crate) fn unique(rows: f64) -> Self {
-        Self { values: rows.max(1.0), bounds: None, table_rows: rows }
+        Self {
+            values: rows.max(1.0),
+            bounds: None,
+            table_rows: rows,
+        }
     }
 
     pub(crate) fn of(statistics: &ColumnStatistics, rows: f64) -> Self {
-        let (least, most) = (statistics.min_value.get_value(), statistics.max_value.get_value());
+        let least = statistics.min_value.get_value();
+        let most = statistics.max_value.get_value();
         let bounds = least.and_then(number).zip(most.and_then(number));
-        let is_discrete = least.map(ScalarValue::data_type).is_some_and(|kind| !kind.is_floating());
-        let in_bounds = bounds.filter(|_| is_discrete).map(|(least, most)| most - least + 1.0);
-        let counted = statistics.distinct_count.get_value().map(|&values| values as f64);
-        Self { values: counted.or(in_bounds).unwrap_or(rows).min(rows).max(1.0), bounds, table_rows: rows }
+        let is_discrete = least
+            .map(ScalarValue::data_type)
+            .is_some_and(|kind| !kind.is_floating());
+        let in_bounds = bounds
+            .filter(|_| is_discrete)
+            .map(|(least, most)| most - least + 1.0);
+        let counted = statistics
+            .distinct_count
+            .get_value()
+            .map(|&values| values as f64);
+        Self {
+            values: counted.or(in_bounds).unwrap_or(rows).min(rows).max(1.0),
+            bounds,
+            table_rows: rows,
+        }
     }
 }
 

@@ -1,6 +1,8 @@
-//! Guesses how many rows each step of a plan gives, from the scans' statistics. A wrong guess costs only time.
+//! Guesses how many rows each step of a plan gives, from the scans' statistics. A wrong guess costs
+//! only time.
 //!
-//! Columns are taken to be independent and evenly spread, and one side's join keys to be among the other's.
+//! Columns are taken to be independent and evenly spread, and one side's join keys to be among the
+//! other's.
 
 use std::sync::Arc;
 
@@ -24,67 +26,107 @@ impl Estimates {
     pub(crate) fn of(node: &Arc<dyn ExecutionPlan>) -> Self {
         let children: Vec<_> = node.children().into_iter().map(Self::of).collect();
         let inputs: Option<Vec<_>> = children.iter().map(|child| child.own.as_ref()).collect();
-        let own = inputs.and_then(|inputs| estimate_node(node, &inputs)).map(|Estimate { rows, columns }| Estimate {
-            rows: rows.min(node.fetch().map_or(f64::MAX, |most| most as f64)).max(1.0),
-            columns,
-        });
+        let own = inputs.and_then(|inputs| estimate_node(node, &inputs)).map(
+            |Estimate { rows, columns }| Estimate {
+                rows: rows
+                    .min(node.fetch().map_or(f64::MAX, |most| most as f64))
+                    .max(1.0),
+                columns,
+            },
+        );
         Self { own, children }
     }
 }
 
 fn estimate_node(node: &Arc<dyn ExecutionPlan>, inputs: &[&Estimate]) -> Option<Estimate> {
-        if let (Some(filter), [input]) = (node.downcast_ref::<FilterExec>(), inputs) {
-            let rows = input.rows * selectivity(filter.predicate(), input);
-            return Some(Estimate { rows, columns: project(input.columns.clone(), filter.projection().as_deref()) });
-        }
-        if let (Some(projection), [input]) = (node.downcast_ref::<ProjectionExec>(), inputs) {
-            let columns = projection.expr().iter().map(|column| input.domain(&column.expr)).collect();
-            return Some(Estimate { rows: input.rows, columns });
-        }
-        if let (Some(aggregate), [input]) = (node.downcast_ref::<AggregateExec>(), inputs) {
-            let mut columns: Vec<_> = aggregate.group_expr().expr().iter().map(|key| input.domain(&key.0)).collect();
-            let rows = columns.iter().map(|key| key.values).product::<f64>().min(input.rows);
-            columns.resize(node.schema().fields().len(), Domain::unique(rows));
-            return Some(Estimate { rows, columns });
-        }
-        if let (Some(join), [left, right]) = (node.downcast_ref::<HashJoinExec>(), inputs) {
-            return Some(estimate_join(join, left, right));
-        }
-        let statistics = StatisticsContext::new().compute(&**node, &StatisticsArgs::new()).ok()?;
-        let rows = *statistics.num_rows.get_value()? as f64;
-        let columns: Vec<_> = statistics.column_statistics.iter().map(|column| Domain::of(column, rows)).collect();
-        (columns.len() == node.schema().fields().len()).then_some(Estimate { rows, columns })
+    if let (Some(filter), [input]) = (node.downcast_ref::<FilterExec>(), inputs) {
+        let rows = input.rows * selectivity(filter.predicate(), input);
+        return Some(Estimate {
+            rows,
+            columns: project(input.columns.clone(), filter.projection().as_deref()),
+        });
     }
-
-    fn estimate_join(join: &HashJoinExec, left: &Estimate, right: &Estimate) -> Estimate {
-        let keys = key_values(join, left, right);
-        let (matches, both) = (left.rows * right.rows / keys, [&left.columns[..], &right.columns].concat());
-        let marked = |side: &Estimate| [&side.columns[..], &[Domain::unique(2.0)]].concat();
-        let (rows, columns) = match join.join_type {
-            JoinType::Inner => (matches, both),
-            JoinType::Left => (matches.max(left.rows), both),
-            JoinType::Right => (matches.max(right.rows), both),
-            JoinType::Full => (matches.max(left.rows).max(right.rows), both),
-            JoinType::LeftSemi => (matches.min(left.rows), left.columns.clone()),
-            JoinType::RightSemi => (matches.min(right.rows), right.columns.clone()),
-            JoinType::LeftAnti => (left.rows, left.columns.clone()),
-            JoinType::RightAnti => (right.rows, right.columns.clone()),
-            JoinType::LeftMark => (left.rows, marked(left)),
-            JoinType::RightMark => (right.rows, marked(right)),
-        };
-        Estimate { rows, columns: project(columns, join.projection.as_deref()) }
+    if let (Some(projection), [input]) = (node.downcast_ref::<ProjectionExec>(), inputs) {
+        let columns = projection
+            .expr()
+            .iter()
+            .map(|column| input.domain(&column.expr))
+            .collect();
+        return Some(Estimate {
+            rows: input.rows,
+            columns,
+        });
     }
+    if let (Some(aggregate), [input]) = (node.downcast_ref::<AggregateExec>(), inputs) {
+        let mut columns: Vec<_> = aggregate
+            .group_expr()
+            .expr()
+            .iter()
+            .map(|key| input.domain(&key.0))
+            .collect();
+        let rows = columns
+            .iter()
+            .map(|key| key.values)
+            .product::<f64>()
+            .min(input.rows);
+        columns.resize(node.schema().fields().len(), Domain::unique(rows));
+        return Some(Estimate { rows, columns });
+    }
+    if let (Some(join), [left, right]) = (node.downcast_ref::<HashJoinExec>(), inputs) {
+        return Some(estimate_join(join, left, right));
+    }
+    let statistics = StatisticsContext::new()
+        .compute(&**node, &StatisticsArgs::new())
+        .ok()?;
+    let rows = *statistics.num_rows.get_value()? as f64;
+    let columns: Vec<_> = statistics
+        .column_statistics
+        .iter()
+        .map(|column| Domain::of(column, rows))
+        .collect();
+    (columns.len() == node.schema().fields().len()).then_some(Estimate { rows, columns })
+}
 
-/// How many values a join's keys can have. Each side's figure is only an upper bound, so the lower one counts.
+fn estimate_join(join: &HashJoinExec, left: &Estimate, right: &Estimate) -> Estimate {
+    let keys = key_values(join, left, right);
+    let matches = left.rows * right.rows / keys;
+    let both = [&left.columns[..], &right.columns].concat();
+    let marked = |side: &Estimate| [&side.columns[..], &[Domain::unique(2.0)]].concat();
+    let (rows, columns) = match join.join_type {
+        JoinType::Inner => (matches, both),
+        JoinType::Left => (matches.max(left.rows), both),
+        JoinType::Right => (matches.max(right.rows), both),
+        JoinType::Full => (matches.max(left.rows).max(right.rows), both),
+        JoinType::LeftSemi => (matches.min(left.rows), left.columns.clone()),
+        JoinType::RightSemi => (matches.min(right.rows), right.columns.clone()),
+        JoinType::LeftAnti => (left.rows, left.columns.clone()),
+        JoinType::RightAnti => (right.rows, right.columns.clone()),
+        JoinType::LeftMark => (left.rows, marked(left)),
+        JoinType::RightMark => (right.rows, marked(right)),
+    };
+    Estimate {
+        rows,
+        columns: project(columns, join.projection.as_deref()),
+    }
+}
+
+/// How many values a join's keys can have. Each side's figure is only an upper bound, so the lower
+/// one counts.
 pub(crate) fn key_values(join: &HashJoinExec, left: &Estimate, right: &Estimate) -> f64 {
     let together = |keys: Vec<Domain>| {
         let rows = keys.iter().map(|key| key.table_rows).fold(1.0, f64::max);
         keys.iter().map(|key| key.values).product::<f64>().min(rows)
     };
-    let (left, right) = join.on.iter().map(|keys| (left.domain(&keys.0), right.domain(&keys.1))).unzip();
+    let (left, right) = join
+        .on
+        .iter()
+        .map(|keys| (left.domain(&keys.0), right.domain(&keys.1)))
+        .unzip();
     together(left).min(together(right))
 }
 
 fn project(columns: Vec<Domain>, projection: Option<&[usize]>) -> Vec<Domain> {
-    projection.map(|kept| kept.iter().map(|&column| columns[column]).collect()).unwrap_or(columns)
+    projection
+        .map(|kept| kept.iter().map(|&column| columns[column]).collect())
+        .unwrap_or(columns)
 }

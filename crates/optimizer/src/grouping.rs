@@ -1,7 +1,9 @@
-//! Does the first stage of an aggregate by one integer key, with a table that stays in the processor's cache.
+//! Does the first stage of an aggregate by one integer key, with a table that stays in the
+//! processor's cache.
 //!
-//! That stage may give a group more than once, since the last one merges them. So where keys come in runs, or never
-//! come twice, it sends its groups on and starts afresh. DataFusion's would keep them all, and miss the cache for each.
+//! That stage may give a group more than once, since the last one merges them. So where keys come
+//! in runs, or never come twice, it sends its groups on and starts afresh. DataFusion's would keep
+//! them all, and miss the cache for each.
 
 mod groups;
 
@@ -23,7 +25,9 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, PlanProperties};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, InputOrderMode, PlanProperties,
+};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use self::groups::Groups;
@@ -47,7 +51,10 @@ struct Partition {
 
 impl PhysicalOptimizerRule for Grouping {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        plan.transform_up(|node| Ok(replacement(&node).map_or(Transformed::no(node), Transformed::yes))).data()
+        plan.transform_up(|node| {
+            Ok(replacement(&node).map_or(Transformed::no(node), Transformed::yes))
+        })
+        .data()
     }
 
     fn name(&self) -> &str {
@@ -61,28 +68,44 @@ impl PhysicalOptimizerRule for Grouping {
 
 fn replacement(node: &Plan) -> Option<Plan> {
     let aggregate = node.downcast_ref::<AggregateExec>()?;
-    let (keys, schema) = (aggregate.group_expr(), aggregate.schema());
+    let keys = aggregate.group_expr();
+    let schema = aggregate.schema();
     let fits = *aggregate.mode() == AggregateMode::Partial
         && *aggregate.input_order_mode() == InputOrderMode::Linear
         && aggregate.limit_options().is_none()
         && (keys.is_single() && keys.expr().len() == 1)
-        && matches!(schema.field(0).data_type(), DataType::Int32 | DataType::Int64 | DataType::Date32)
-        && aggregate.aggr_expr().iter().all(|it| it.groups_accumulator_supported() && it.order_bys().is_empty());
-    fits.then(|| Arc::new(GroupExec { original: aggregate.clone(), metrics: ExecutionPlanMetricsSet::new() }) as _)
+        && matches!(
+            schema.field(0).data_type(),
+            DataType::Int32 | DataType::Int64 | DataType::Date32
+        )
+        && aggregate
+            .aggr_expr()
+            .iter()
+            .all(|it| it.groups_accumulator_supported() && it.order_bys().is_empty());
+    fits.then(|| {
+        Arc::new(GroupExec {
+            original: aggregate.clone(),
+            metrics: ExecutionPlanMetricsSet::new(),
+        }) as _
+    })
 }
 
 impl Partition {
     /// Reads until the input ends, memory is refused, or the groups are no longer worth keeping.
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
         let functions = self.aggregate.aggr_expr().iter();
-        let mut states = functions.map(|function| function.create_groups_accumulator()).collect::<Result<Vec<_>>>()?;
+        let mut states = functions
+            .map(|function| function.create_groups_accumulator())
+            .collect::<Result<Vec<_>>>()?;
         let mut groups = Groups::default();
         self.reservation.free();
         while let Some(batch) = self.input.try_next().await? {
             let _timer = self.metrics.elapsed_compute().timer();
             self.add(&batch, &mut groups, &mut states)?;
             let bytes = groups.size() + states.iter().map(|state| state.size()).sum::<usize>();
-            if groups.len() > 0 && (groups.are_stale() || self.reservation.try_resize(bytes).is_err()) {
+            if groups.len() > 0
+                && (groups.are_stale() || self.reservation.try_resize(bytes).is_err())
+            {
                 break;
             }
         }
@@ -98,13 +121,31 @@ impl Partition {
         Ok(Some(RecordBatch::try_new(schema, columns)?))
     }
 
-    fn add(&self, batch: &RecordBatch, groups: &mut Groups, states: &mut [Box<dyn GroupsAccumulator>]) -> Result<()> {
-        let evaluate = |expression: &Arc<dyn PhysicalExpr>| expression.evaluate(batch)?.into_array(batch.num_rows());
-        let keys = cast(&evaluate(&self.aggregate.group_expr().expr()[0].0)?, &DataType::Int64)?;
+    fn add(
+        &self,
+        batch: &RecordBatch,
+        groups: &mut Groups,
+        states: &mut [Box<dyn GroupsAccumulator>],
+    ) -> Result<()> {
+        let evaluate = |expression: &Arc<dyn PhysicalExpr>| {
+            expression.evaluate(batch)?.into_array(batch.num_rows())
+        };
+        let keys = cast(
+            &evaluate(&self.aggregate.group_expr().expr()[0].0)?,
+            &DataType::Int64,
+        )?;
         let numbers = groups.number(keys.as_primitive());
-        let functions = self.aggregate.aggr_expr().iter().zip(self.aggregate.filter_expr());
+        let functions = self
+            .aggregate
+            .aggr_expr()
+            .iter()
+            .zip(self.aggregate.filter_expr());
         for ((function, filter), state) in functions.zip(states) {
-            let arguments = function.expressions().iter().map(evaluate).collect::<Result<Vec<_>>>()?;
+            let arguments = function
+                .expressions()
+                .iter()
+                .map(evaluate)
+                .collect::<Result<Vec<_>>>()?;
             let filter = filter.as_ref().map(evaluate).transpose()?;
             let filter = filter.as_deref().map(as_boolean_array).transpose()?;
             state.update_batch(&arguments, &numbers, filter, groups.len())?;
@@ -127,7 +168,11 @@ impl ExecutionPlan for GroupExec {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        let node = with_child(&(Arc::new(self.original.clone()) as _), 0, children[0].clone())?;
+        let node = with_child(
+            &(Arc::new(self.original.clone()) as _),
+            0,
+            children[0].clone(),
+        )?;
         Ok(replacement(&node).unwrap_or(node))
     }
 
@@ -138,22 +183,33 @@ impl ExecutionPlan for GroupExec {
         self.original.apply_expressions(visit)
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         let most = context.session_config().batch_size();
         let start = Partition {
             aggregate: self.original.clone(),
-            reservation: MemoryConsumer::new(self.name()).with_can_spill(true).register(context.memory_pool()),
+            reservation: MemoryConsumer::new(self.name())
+                .with_can_spill(true)
+                .register(context.memory_pool()),
             input: self.original.input().execute(partition, context)?.fuse(),
             metrics: BaselineMetrics::new(&self.metrics, partition),
         };
         let slices = move |all: RecordBatch| {
             let starts = (0..all.num_rows()).step_by(most);
-            stream::iter(starts.map(move |start| Ok(all.slice(start, most.min(all.num_rows() - start)))))
+            stream::iter(
+                starts.map(move |start| Ok(all.slice(start, most.min(all.num_rows() - start)))),
+            )
         };
         let batches = stream::try_unfold(Box::new(start), move |mut partition| async move {
             Result::<_>::Ok(partition.next().await?.map(|all| (slices(all), partition)))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.try_flatten())))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches.try_flatten(),
+        )))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {

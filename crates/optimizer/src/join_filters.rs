@@ -1,13 +1,14 @@
-//! Drops the rows that a hash join will not match, before the joins and aggregates on its probe side work on them.
+//! Drops the rows that a hash join will not match, before the joins and aggregates on its probe
+//! side work on them.
 //!
-//! DataFusion builds a filter from each join's build side, and would hand it to the scan, to skip row groups. The host
-//! would then learn the join's keys from the ranges that are read. So our scan takes no such filter, and this rule
-//! applies it to rows that have been read already.
+//! DataFusion builds a filter from each join's build side, and would hand it to the scan, to skip
+//! row groups. The host would then learn the join's keys from the ranges that are read. So our scan
+//! takes no such filter, and this rule applies it to rows that have been read already.
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::NullEquality;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
@@ -21,8 +22,8 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 
-use crate::adaptive_filter::AdaptiveFilter;
 use crate::Pushdown;
+use crate::adaptive_filter::AdaptiveFilter;
 use crate::plan::{Plan, column_index, column_source, with_child};
 
 #[derive(Debug)]
@@ -38,16 +39,21 @@ enum Saving {
 
 impl PhysicalOptimizerRule for JoinFilters {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
-        // A recursive query builds its joins again in each round, and a filter would keep the first round's keys.
+        // A recursive query builds its joins again in each round, and a filter would keep the first
+        // round's keys.
         if plan.exists(|node| Ok(node.is::<RecursiveQueryExec>()))? {
             return Ok(plan);
         }
         plan.transform_up(|node| {
-            let Some((filter, keys)) = filter_of(&node) else { return Ok(Transformed::no(node)) };
-            Ok(match self.push(node.children()[1], &filter, &keys, Saving::Nothing)? {
-                Some(probe) => Transformed::yes(with_child(&node, 1, probe)?),
-                None => Transformed::no(node),
-            })
+            let Some((filter, keys)) = filter_of(&node) else {
+                return Ok(Transformed::no(node));
+            };
+            Ok(
+                match self.push(node.children()[1], &filter, &keys, Saving::Nothing)? {
+                    Some(probe) => Transformed::yes(with_child(&node, 1, probe)?),
+                    None => Transformed::no(node),
+                },
+            )
         })
         .data()
     }
@@ -61,53 +67,96 @@ impl PhysicalOptimizerRule for JoinFilters {
     }
 }
 
-/// A join's filter, and the columns of its probe side that the filter reads. A key that is computed could fail on rows
-/// that the join would never have seen, so only plain columns qualify.
+/// A join's filter, and the columns of its probe side that the filter reads. A key that is computed
+/// could fail on rows that the join would never have seen, so only plain columns qualify.
 fn filter_of(node: &Plan) -> Option<(Arc<dyn PhysicalExpr>, Vec<usize>)> {
     let join = node.downcast_ref::<HashJoinExec>()?;
     let is_plain = join.mode == PartitionMode::CollectLeft
         && join.null_equality == NullEquality::NullEqualsNothing
         && !join.null_aware;
-    let filter = join.dynamic_expressions_produced().pop().filter(|_| is_plain)?;
-    let keys = filter.children().into_iter().map(column_index).collect::<Option<_>>()?;
+    let filter = join
+        .dynamic_expressions_produced()
+        .pop()
+        .filter(|_| is_plain)?;
+    let keys = filter
+        .children()
+        .into_iter()
+        .map(column_index)
+        .collect::<Option<_>>()?;
     Some((filter, keys))
 }
 
 impl JoinFilters {
-/// Puts the filter as far below `node` as its keys go unchanged, unless no step would be spared any work.
-fn push(&self, node: &Plan, filter: &Arc<dyn PhysicalExpr>, keys: &[usize], saving: Saving) -> Result<Option<Plan>> {
-    let sources: Option<Vec<_>> = keys.iter().map(|&key| column_source(node, key)).collect();
-    if let Some(sources @ [(child, _), ..]) = sources.as_deref()
-        && sources.iter().all(|source| source.0 == *child)
-    {
-        let keys: Vec<_> = sources.iter().map(|source| source.1).collect();
-        let saving = match node {
-            _ if node.is::<AggregateExec>() => Saving::Aggregate,
-            _ if node.is::<HashJoinExec>() => saving.max(Saving::Join),
-            _ => saving,
-        };
-        let Some(mut below) = self.push(node.children()[*child], filter, &keys, saving)? else { return Ok(None) };
-        // It would start its inputs at once, before the filter has its keys. This step starts them when rows are wanted.
-        if node.is::<CoalescePartitionsExec>() && below.output_partitioning().partition_count() > 1 {
-            below = Arc::new(RepartitionExec::try_new(below, Partitioning::RoundRobinBatch(1))?);
+    /// Puts the filter as far below `node` as its keys go unchanged, unless no step would be spared
+    /// any work.
+    fn push(
+        &self,
+        node: &Plan,
+        filter: &Arc<dyn PhysicalExpr>,
+        keys: &[usize],
+        saving: Saving,
+    ) -> Result<Option<Plan>> {
+        let sources: Option<Vec<_>> = keys.iter().map(|&key| column_source(node, key)).collect();
+        if let Some(sources @ [(child, _), ..]) = sources.as_deref()
+            && sources.iter().all(|source| source.0 == *child)
+        {
+            let keys: Vec<_> = sources.iter().map(|source| source.1).collect();
+            let saving = match node {
+                _ if node.is::<AggregateExec>() => Saving::Aggregate,
+                _ if node.is::<HashJoinExec>() => saving.max(Saving::Join),
+                _ => saving,
+            };
+            let Some(mut below) = self.push(node.children()[*child], filter, &keys, saving)? else {
+                return Ok(None);
+            };
+            // It would start its inputs at once, before the filter has its keys. This step starts
+            // them when rows are wanted.
+            if node.is::<CoalescePartitionsExec>()
+                && below.output_partitioning().partition_count() > 1
+            {
+                below = Arc::new(RepartitionExec::try_new(
+                    below,
+                    Partitioning::RoundRobinBatch(1),
+                )?);
+            }
+            return with_child(node, *child, below).map(Some);
         }
-        return with_child(node, *child, below).map(Some);
+        let on = |input: &Plan, projection: Option<&[usize]>| -> Result<Arc<dyn PhysicalExpr>> {
+            let schema = input.schema();
+            let keys = keys
+                .iter()
+                .map(|&key| projection.map_or(key, |kept| kept[key]));
+            let columns = keys
+                .map(|key| Arc::new(Column::new(schema.field(key).name(), key)) as _)
+                .collect();
+            // An aggregate must get all of a group or none of it: a part could give a total that a
+            // later step fails on.
+            Ok(Arc::new(AdaptiveFilter::new(
+                filter.clone().with_new_children(columns)?,
+                saving != Saving::Aggregate,
+            )))
+        };
+        // As one more test of a filter that is there already, it spares that filter's copy of the
+        // rows.
+        if let Some(own) = node
+            .downcast_ref::<FilterExec>()
+            .filter(|own| own.fetch().is_none())
+        {
+            let both = conjunction([
+                own.predicate().clone(),
+                on(own.input(), own.projection().as_deref())?,
+            ]);
+            return Ok(Some(Arc::new(
+                FilterExecBuilder::from(own).with_predicate(both).build()?,
+            )));
+        }
+        let spares_unpacking = self.0.accepts(node) && node.schema().fields().len() > keys.len();
+        if saving == Saving::Nothing && !spares_unpacking {
+            return Ok(None);
+        }
+        Ok(Some(Arc::new(FilterExec::try_new(
+            on(node, None)?,
+            node.clone(),
+        )?)))
     }
-    let on = |input: &Plan, projection: Option<&[usize]>| -> Result<Arc<dyn PhysicalExpr>> {
-        let (schema, keys) = (input.schema(), keys.iter().map(|&key| projection.map_or(key, |kept| kept[key])));
-        let columns = keys.map(|key| Arc::new(Column::new(schema.field(key).name(), key)) as _).collect();
-        // An aggregate must get all of a group or none of it: a part could give a total that a later step fails on.
-        Ok(Arc::new(AdaptiveFilter::new(filter.clone().with_new_children(columns)?, saving != Saving::Aggregate)))
-    };
-    // As one more test of a filter that is there already, it spares that filter's copy of the rows.
-    if let Some(own) = node.downcast_ref::<FilterExec>().filter(|own| own.fetch().is_none()) {
-        let both = conjunction([own.predicate().clone(), on(own.input(), own.projection().as_deref())?]);
-        return Ok(Some(Arc::new(FilterExecBuilder::from(own).with_predicate(both).build()?)));
-    }
-    let spares_unpacking = self.0.accepts(node) && node.schema().fields().len() > keys.len();
-    if saving == Saving::Nothing && !spares_unpacking {
-        return Ok(None);
-    }
-    Ok(Some(Arc::new(FilterExec::try_new(on(node, None)?, node.clone())?)))
-}
 }

@@ -1,8 +1,8 @@
 //! Builds each hash join's table from the side that will have fewer rows.
 //!
 //! DataFusion's own choice takes most filters to keep a fifth of the rows, and cannot know that
-//! [`JoinFilters`](crate::join_filters) will reduce a side before it is joined. So this one goes from the top down, and
-//! carries along what the joins above will drop.
+//! [`JoinFilters`](crate::join_filters) will reduce a side before it is joined. So this one goes
+//! from the top down, and carries along what the joins above will drop.
 
 use std::sync::Arc;
 
@@ -14,9 +14,9 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::{ChildrenPropertiesMode, ReplaceChildrenOptions};
 
-use crate::plan::Plan;
 use crate::cardinality::Estimate;
 use crate::estimate::{Estimates, key_values};
+use crate::plan::Plan;
 use crate::plan::{column_index, column_source};
 
 /// A column, and the share of its rows that a join above will keep.
@@ -46,7 +46,12 @@ impl PhysicalOptimizerRule for JoinSides {
     }
 }
 
-fn choose(node: &Plan, estimates: &Estimates, above: &[Reduction], config: &ConfigOptions) -> Result<Plan> {
+fn choose(
+    node: &Plan,
+    estimates: &Estimates,
+    above: &[Reduction],
+    config: &ConfigOptions,
+) -> Result<Plan> {
     if estimates.children.is_empty() {
         return Ok(node.clone());
     }
@@ -57,38 +62,81 @@ fn choose(node: &Plan, estimates: &Estimates, above: &[Reduction], config: &Conf
         }
     }
     let mut choice = None;
-    if let Some(join) = node.downcast_ref::<HashJoinExec>().filter(|join| !join.null_aware)
-        && let [Estimates { own: Some(left), .. }, Estimates { own: Some(right), .. }] = &estimates.children[..]
+    if let Some(join) = node
+        .downcast_ref::<HashJoinExec>()
+        .filter(|join| !join.null_aware)
+        && let [
+            Estimates {
+                own: Some(left), ..
+            },
+            Estimates {
+                own: Some(right), ..
+            },
+        ] = &estimates.children[..]
     {
-        let rows = |side: &Estimate, index: usize| below[index].iter().fold(side.rows, |rows, (_, share)| rows * share);
+        let rows = |side: &Estimate, index: usize| {
+            below[index]
+                .iter()
+                .fold(side.rows, |rows, (_, share)| rows * share)
+        };
         let rows = [rows(left, 0), rows(right, 1)];
-        let cost = |side: &Estimate, index: usize| rows[index] * (ROW_COST + side.columns.len() as f64);
+        let cost =
+            |side: &Estimate, index: usize| rows[index] * (ROW_COST + side.columns.len() as f64);
         let build = usize::from(join.join_type.supports_swap() && cost(right, 1) < cost(left, 0));
-        // Sharing a table keeps the other threads waiting while one builds it, but spares repartitioning both sides.
+        // Sharing a table keeps the other threads waiting while one builds it, but spares
+        // repartitioning both sides.
         let waiting = 2.0 * (config.execution.target_partitions as f64 - 1.0) * rows[build];
         let most_shared = config.optimizer.hash_join_single_partition_threshold_rows as f64;
         let is_shared = rows[build] < most_shared || waiting < rows[0] + rows[1];
-        choice = Some((build == 1, if is_shared { PartitionMode::CollectLeft } else { PartitionMode::Partitioned }));
+        choice = Some((
+            build == 1,
+            if is_shared {
+                PartitionMode::CollectLeft
+            } else {
+                PartitionMode::Partitioned
+            },
+        ));
 
-        let kind = if build == 1 { join.join_type.swap() } else { join.join_type };
-        let drops_unmatched =
-            !matches!(kind, JoinType::Right | JoinType::Full | JoinType::RightAnti | JoinType::RightMark);
+        let kind = if build == 1 {
+            join.join_type.swap()
+        } else {
+            join.join_type
+        };
+        let drops_unmatched = !matches!(
+            kind,
+            JoinType::Right | JoinType::Full | JoinType::RightAnti | JoinType::RightMark
+        );
         let key = join
             .on
             .first()
             .filter(|_| join.on.len() == 1)
             .and_then(|keys| column_index(if build == 1 { &keys.0 } else { &keys.1 }));
         let share = (rows[build] / key_values(join, left, right)).min(1.0);
-        below[1 - build].extend(key.filter(|_| is_shared && drops_unmatched).map(|key| (key, share)));
+        below[1 - build].extend(
+            key.filter(|_| is_shared && drops_unmatched)
+                .map(|key| (key, share)),
+        );
     }
 
-    let children = node.children().into_iter().zip(&estimates.children).zip(&below);
-    let children = children.map(|((child, estimates), above)| choose(child, estimates, above, config));
+    let children = node
+        .children()
+        .into_iter()
+        .zip(&estimates.children)
+        .zip(&below);
+    let children =
+        children.map(|((child, estimates), above)| choose(child, estimates, above, config));
     let children = children.collect::<Result<Vec<_>>>()?;
-    let node = if children.iter().zip(node.children()).all(|(new, old)| Arc::ptr_eq(new, old)) {
+    let node = if children
+        .iter()
+        .zip(node.children())
+        .all(|(new, old)| Arc::ptr_eq(new, old))
+    {
         node.clone()
     } else {
-        node.clone().replace_children(children, ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute))?
+        node.clone().replace_children(
+            children,
+            ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute),
+        )?
     };
     match node.downcast_ref::<HashJoinExec>().zip(choice) {
         Some((join, (true, mode))) => join.swap_inputs(mode),

@@ -49,38 +49,68 @@ enum Check {
 impl Kernel {
     /// For comparisons of columns and constants, under `AND` and `OR`.
     pub(crate) fn comparisons(original: &Expression, schema: &Schema) -> Option<Expression> {
-        Some(Arc::new(Self { test: comparisons(original, schema, MOST_LEVELS)?, original: original.clone() }))
+        Some(Arc::new(Self {
+            test: comparisons(original, schema, MOST_LEVELS)?,
+            original: original.clone(),
+        }))
     }
 
     /// For `LIKE '%one%another%'`, which would otherwise be a regular expression.
     pub(crate) fn pattern(original: &Expression, schema: &Schema) -> Option<Expression> {
-        let like = original.downcast_ref::<LikeExpr>().filter(|like| !like.case_insensitive())?;
+        let like = original
+            .downcast_ref::<LikeExpr>()
+            .filter(|like| !like.case_insensitive())?;
         let inner = text(like.pattern())?.strip_prefix('%')?.strip_suffix('%')?;
-        let pieces = Some(inner).filter(|inner| inner.contains('%') && !inner.contains(['_', '\\']))?.split('%');
-        let pieces = pieces.map(|piece| Finder::new(piece).into_owned()).collect();
-        let test = Check::Holds(text_column(like.expr(), schema)?, pieces).negated_if(like.negated());
-        Some(Arc::new(Self { test, original: original.clone() }))
+        let pieces = Some(inner)
+            .filter(|inner| inner.contains('%') && !inner.contains(['_', '\\']))?
+            .split('%');
+        let pieces = pieces
+            .map(|piece| Finder::new(piece).into_owned())
+            .collect();
+        let test =
+            Check::Holds(text_column(like.expr(), schema)?, pieces).negated_if(like.negated());
+        Some(Arc::new(Self {
+            test,
+            original: original.clone(),
+        }))
     }
 }
 
 fn comparisons(expression: &Expression, schema: &Schema, levels: usize) -> Option<Check> {
-    if let Some(list) = expression.downcast_ref::<InListExpr>().filter(|list| (1..=MOST_VALUES).contains(&list.len())) {
-        let values = list.list().iter().map(|value| text(value).map(str::to_owned)).collect::<Option<_>>()?;
-        return Some(Check::OneOf(text_column(list.expr(), schema)?, values).negated_if(list.negated()));
+    if let Some(list) = expression
+        .downcast_ref::<InListExpr>()
+        .filter(|list| (1..=MOST_VALUES).contains(&list.len()))
+    {
+        let values = list
+            .list()
+            .iter()
+            .map(|value| text(value).map(str::to_owned))
+            .collect::<Option<_>>()?;
+        return Some(
+            Check::OneOf(text_column(list.expr(), schema)?, values).negated_if(list.negated()),
+        );
     }
     let binary = expression.downcast_ref::<BinaryExpr>()?;
-    let (left, right) = (binary.left(), binary.right());
+    let left = binary.left();
+    let right = binary.right();
     let side = |side| comparisons(side, schema, levels.checked_sub(1)?).map(Box::new);
     let is_plain = |side: &Expression| {
-        (side.is::<Column>() || side.is::<Literal>()) && side.data_type(schema).is_ok_and(|kind| kind.is_primitive())
+        (side.is::<Column>() || side.is::<Literal>())
+            && side.data_type(schema).is_ok_and(|kind| kind.is_primitive())
     };
     match binary.op() {
         Operator::And => Some(Check::And(side(left)?, side(right)?)),
         Operator::Or => Some(Check::Or(side(left)?, side(right)?)),
-        operator @ (Operator::Eq | Operator::NotEq) if let Some(value) = text(right) => {
-            Some(Check::OneOf(text_column(left, schema)?, vec![value.to_owned()]).negated_if(*operator != Operator::Eq))
-        }
-        Operator::Eq | Operator::NotEq | Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq => {
+        operator @ (Operator::Eq | Operator::NotEq) if let Some(value) = text(right) => Some(
+            Check::OneOf(text_column(left, schema)?, vec![value.to_owned()])
+                .negated_if(*operator != Operator::Eq),
+        ),
+        Operator::Eq
+        | Operator::NotEq
+        | Operator::Lt
+        | Operator::LtEq
+        | Operator::Gt
+        | Operator::GtEq => {
             (is_plain(left) && is_plain(right)).then(|| Check::Compare(expression.clone()))
         }
         _ => None,
@@ -101,7 +131,11 @@ fn text_column(expression: &Expression, schema: &Schema) -> Option<usize> {
 
 impl Check {
     fn negated_if(self, is_negated: bool) -> Self {
-        if is_negated { Self::Not(Box::new(self)) } else { self }
+        if is_negated {
+            Self::Not(Box::new(self))
+        } else {
+            self
+        }
     }
 
     fn run(&self, batch: &RecordBatch) -> Result<BooleanArray> {
@@ -109,28 +143,45 @@ impl Check {
             Self::And(left, right) => and_kleene(&left.run(batch)?, &right.run(batch)?)?,
             Self::Or(left, right) => or_kleene(&left.run(batch)?, &right.run(batch)?)?,
             Self::Not(test) => not(&test.run(batch)?)?,
-            Self::Compare(comparison) => comparison.evaluate(batch)?.into_array(batch.num_rows())?.as_boolean().clone(),
+            Self::Compare(comparison) => comparison
+                .evaluate(batch)?
+                .into_array(batch.num_rows())?
+                .as_boolean()
+                .clone(),
             Self::OneOf(column, values) => {
                 let column = batch.column(*column).as_string_view();
                 let none = BooleanBuffer::new_unset(column.len());
-                let any = values.iter().fold(none, |any, value| &any | &equals(column, value));
+                let any = values
+                    .iter()
+                    .fold(none, |any, value| &any | &equals(column, value));
                 BooleanArray::new(any, column.nulls().cloned())
             }
-            Self::Holds(column, pieces) => BooleanArray::from_unary(batch.column(*column).as_string_view(), |text| {
-                let after = |rest: &[u8], piece: &Finder| Some(piece.find(rest)? + piece.needle().len());
-                pieces.iter().try_fold(text.as_bytes(), |rest, piece| rest.get(after(rest, piece)?..)).is_some()
-            }),
+            Self::Holds(column, pieces) => {
+                BooleanArray::from_unary(batch.column(*column).as_string_view(), |text| {
+                    let after = |rest: &[u8], piece: &Finder| {
+                        Some(piece.find(rest)? + piece.needle().len())
+                    };
+                    pieces
+                        .iter()
+                        .try_fold(text.as_bytes(), |rest, piece| {
+                            rest.get(after(rest, piece)?..)
+                        })
+                        .is_some()
+                })
+            }
         })
     }
 }
 
 /// A view holds all of a short text, and the length and first bytes of a long one.
 fn equals(column: &StringViewArray, value: &str) -> BooleanBuffer {
-    let (views, wanted) = (&column.views()[..], make_view(value.as_bytes(), 0, 0));
+    let views = &column.views()[..];
+    let wanted = make_view(value.as_bytes(), 0, 0);
     if value.len() <= INLINE {
         return each(views, |view| view == wanted);
     }
-    let (mut equal, mut known) = (BooleanBufferBuilder::new(views.len()), None);
+    let mut equal = BooleanBufferBuilder::new(views.len());
+    let mut known = None;
     equal.append_n(views.len(), false);
     for row in each(views, |view| view as u64 == wanted as u64).set_indices() {
         if known == Some(views[row]) || column.is_valid(row) && column.value(row) == value {
@@ -143,10 +194,18 @@ fn equals(column: &StringViewArray, value: &str) -> BooleanBuffer {
 
 /// Tests 64 views at a time, with no branch.
 fn each(views: &[u128], test: impl Fn(u128) -> bool) -> BooleanBuffer {
-    let word =
-        |views: &[u128]| views.iter().enumerate().fold(0, |word, (bit, &view)| word | u64::from(test(view)) << bit);
+    let word = |views: &[u128]| {
+        views
+            .iter()
+            .enumerate()
+            .fold(0, |word, (bit, &view)| word | u64::from(test(view)) << bit)
+    };
     let (whole, rest) = views.as_chunks::<64>();
-    let words: Vec<u64> = whole.iter().map(|views| word(views)).chain([word(rest)]).collect();
+    let words: Vec<u64> = whole
+        .iter()
+        .map(|views| word(views))
+        .chain([word(rest)])
+        .collect();
     BooleanBuffer::new(words.into(), 0, views.len())
 }
 
@@ -173,7 +232,11 @@ impl PhysicalExpr for Kernel {
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "({})", datafusion::physical_expr_common::physical_expr::fmt_sql(&*self.original))
+        write!(
+            f,
+            "({})",
+            datafusion::physical_expr_common::physical_expr::fmt_sql(&*self.original)
+        )
     }
 }
 

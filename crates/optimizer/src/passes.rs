@@ -31,8 +31,13 @@ pub enum Passes {
 pub fn physical_rules(passes: Passes, pushdown: &'static dyn Pushdown) -> Vec<PhysicalRule> {
     let mut rules = PhysicalOptimizer::new().rules;
     if passes == Passes::All {
-        let selection = rules.iter().position(|rule| rule.name() == JoinSelection::new().name());
-        rules.insert(selection.map_or(0, |selection| selection + 1), Arc::new(JoinSides));
+        let selection = rules
+            .iter()
+            .position(|rule| rule.name() == JoinSelection::new().name());
+        rules.insert(
+            selection.map_or(0, |selection| selection + 1),
+            Arc::new(JoinSides),
+        );
         rules.push(Arc::new(JoinFilters(pushdown)));
         rules.extend(worker_rules(pushdown));
     }
@@ -42,5 +47,10 @@ pub fn physical_rules(passes: Passes, pushdown: &'static dyn Pushdown) -> Vec<Ph
 
 /// The rules whose operators cannot be serialized. Each worker applies them to its own tasks.
 pub fn worker_rules(pushdown: &'static dyn Pushdown) -> [PhysicalRule; 4] {
-    [Arc::new(Predicates(pushdown)), Arc::new(Decimals), Arc::new(BuildSides), Arc::new(Grouping)]
+    [
+        Arc::new(Predicates(pushdown)),
+        Arc::new(Decimals),
+        Arc::new(BuildSides),
+        Arc::new(Grouping),
+    ]
 }

@@ -13,15 +13,19 @@ use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
-use datafusion::physical_plan::{ChildrenPropertiesMode, ExecutionPlan, InputOrderMode, ReplaceChildrenOptions};
+use datafusion::physical_plan::{
+    ChildrenPropertiesMode, ExecutionPlan, InputOrderMode, ReplaceChildrenOptions,
+};
 
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
 
-/// Our own expressions hide from the plan that a column is constant or in order, and these steps may have been spared a
-/// sort for that.
+/// Our own expressions hide from the plan that a column is constant or in order, and these steps
+/// may have been spared a sort for that.
 pub(crate) fn relies_on_order(plan: &Plan) -> Result<bool> {
     plan.exists(|node| {
-        let order = node.downcast_ref::<AggregateExec>().map(AggregateExec::input_order_mode);
+        let order = node
+            .downcast_ref::<AggregateExec>()
+            .map(AggregateExec::input_order_mode);
         Ok(node.is::<WindowAggExec>()
             || node.is::<BoundedWindowAggExec>()
             || order.is_some_and(|order| *order != InputOrderMode::Linear))
@@ -31,10 +35,14 @@ pub(crate) fn relies_on_order(plan: &Plan) -> Result<bool> {
 pub(crate) fn with_child(node: &Plan, index: usize, child: Plan) -> Result<Plan> {
     let mut children: Vec<_> = node.children().into_iter().cloned().collect();
     children[index] = child;
-    node.clone().replace_children(children, ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute))
+    node.clone().replace_children(
+        children,
+        ReplaceChildrenOptions::new(ChildrenPropertiesMode::Recompute),
+    )
 }
 
-/// The child and column that an output column comes from, if dropping rows there drops just the same rows here.
+/// The child and column that an output column comes from, if dropping rows there drops just the
+/// same rows here.
 pub(crate) fn column_source(node: &Plan, column: usize) -> Option<(usize, usize)> {
     if node.fetch().is_some() {
         return None;
@@ -46,16 +54,21 @@ pub(crate) fn column_source(node: &Plan, column: usize) -> Option<(usize, usize)
         return Some((0, column_index(&projection.expr()[column].expr)?));
     }
     if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
-        let groups =
-            Some(aggregate.group_expr()).filter(|groups| groups.is_single() && aggregate.limit_options().is_none())?;
+        let groups = Some(aggregate.group_expr())
+            .filter(|groups| groups.is_single() && aggregate.limit_options().is_none())?;
         return Some((0, column_index(&groups.expr().get(column)?.0)?));
     }
     // A filter stops the search: most lie just above a scan.
     let join = node.downcast_ref::<HashJoinExec>()?;
-    let column = join.projection.as_ref().map_or(column, |projection| projection[column]);
+    let column = join
+        .projection
+        .as_ref()
+        .map_or(column, |projection| projection[column]);
     let width = join.left.schema().fields().len();
     match (join.join_type, column.checked_sub(width)) {
-        (JoinType::LeftSemi | JoinType::LeftAnti, _) | (JoinType::Inner | JoinType::Left, None) => Some((0, column)),
+        (JoinType::LeftSemi | JoinType::LeftAnti, _) | (JoinType::Inner | JoinType::Left, None) => {
+            Some((0, column))
+        }
         (JoinType::RightSemi | JoinType::RightAnti, _) => Some((1, column)),
         (JoinType::Inner | JoinType::Right, Some(column)) => Some((1, column)),
         _ => None,

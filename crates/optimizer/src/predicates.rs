@@ -1,7 +1,9 @@
-//! Gives a filter's simple tests to [`Kernel`]s, and runs them first. A filter of a scan becomes part of that scan.
+//! Gives a filter's simple tests to [`Kernel`]s, and runs them first. A filter of a scan becomes
+//! part of that scan.
 //!
-//! After each side of an `AND` that drops most rows, DataFusion copies the rest of the batch, to spare the other side
-//! some work. That pays before a costly test, but a comparison of every row is quicker than the copy.
+//! After each side of an `AND` that drops most rows, DataFusion copies the rest of the batch, to
+//! spare the other side some work. That pays before a costly test, but a comparison of every row is
+//! quicker than the copy.
 
 use std::sync::Arc;
 
@@ -27,15 +29,24 @@ impl PhysicalOptimizerRule for Predicates {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
         let may_rewrite = !relies_on_order(&plan)?;
         plan.transform_up(|node| {
-            let Some(filter) = node.downcast_ref::<FilterExec>() else { return Ok(Transformed::no(node)) };
-            let (predicate, schema) = (filter.predicate(), filter.input().schema());
+            let Some(filter) = node.downcast_ref::<FilterExec>() else {
+                return Ok(Transformed::no(node));
+            };
+            let predicate = filter.predicate();
+            let schema = filter.input().schema();
             if node.fetch().is_none() && self.0.accepts(filter.input()) {
-                return Ok(Transformed::yes(self.0.push(filter, conjuncts(predicate, &schema))));
+                return Ok(Transformed::yes(
+                    self.0.push(filter, conjuncts(predicate, &schema)),
+                ));
             }
             let Some(predicate) = rewrite(predicate, &schema).filter(|_| may_rewrite) else {
                 return Ok(Transformed::no(node));
             };
-            Ok(Transformed::yes(Arc::new(FilterExecBuilder::from(filter).with_predicate(predicate).build()?) as _))
+            Ok(Transformed::yes(Arc::new(
+                FilterExecBuilder::from(filter)
+                    .with_predicate(predicate)
+                    .build()?,
+            ) as _))
         })
         .data()
     }
@@ -51,8 +62,10 @@ impl PhysicalOptimizerRule for Predicates {
 
 /// A comparison cannot fail, so moving it forward only spares the other tests some rows.
 fn rewrite(predicate: &Expression, schema: &Schema) -> Option<Expression> {
-    let (comparisons, mut rest): (Vec<_>, Vec<_>) =
-        split_conjunction(predicate).into_iter().cloned().partition(|test| Kernel::comparisons(test, schema).is_some());
+    let (comparisons, mut rest): (Vec<_>, Vec<_>) = split_conjunction(predicate)
+        .into_iter()
+        .cloned()
+        .partition(|test| Kernel::comparisons(test, schema).is_some());
     let first = conjunction_opt(comparisons).map(|all| Kernel::comparisons(&all, schema));
     let mut is_changed = first.is_some();
     for test in &mut rest {
@@ -64,7 +77,8 @@ fn rewrite(predicate: &Expression, schema: &Schema) -> Option<Expression> {
     is_changed.then(|| conjunction(first.into_iter().chain(rest)))
 }
 
-/// For a scan: the comparisons of each column, then those between columns, and then the rest as they were written.
+/// For a scan: the comparisons of each column, then those between columns, and then the rest as
+/// they were written.
 fn conjuncts(predicate: &Expression, schema: &Schema) -> Vec<Conjunct> {
     let (mut groups, mut rest): (Vec<(_, Vec<_>)>, _) = (Vec::new(), Vec::new());
     for test in split_conjunction(predicate).into_iter().cloned() {
@@ -78,7 +92,15 @@ fn conjuncts(predicate: &Expression, schema: &Schema) -> Vec<Conjunct> {
     groups.sort_by_key(|group| group.0.len());
     let conjunct = |test: Expression| {
         let kernel = Kernel::comparisons(&test, schema).or_else(|| Kernel::pattern(&test, schema));
-        Conjunct { is_pure: kernel.is_some(), predicate: kernel.unwrap_or(test) }
+        Conjunct {
+            is_pure: kernel.is_some(),
+            predicate: kernel.unwrap_or(test),
+        }
     };
-    groups.into_iter().map(|group| conjunction(group.1)).chain(rest).map(conjunct).collect()
+    groups
+        .into_iter()
+        .map(|group| conjunction(group.1))
+        .chain(rest)
+        .map(conjunct)
+        .collect()
 }

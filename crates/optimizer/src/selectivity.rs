@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::logical_expr::Operator;
-use datafusion::physical_expr::expressions::{BinaryExpr, InListExpr, IsNotNullExpr, LikeExpr, Literal};
+use datafusion::physical_expr::expressions::{
+    BinaryExpr, InListExpr, IsNotNullExpr, LikeExpr, Literal,
+};
 use datafusion::physical_expr::{PhysicalExpr, split_conjunction};
 
 use crate::cardinality::{Estimate, number};
@@ -18,7 +20,8 @@ const UNKNOWN: f64 = 0.4;
 
 pub(crate) fn selectivity(predicate: &Expression, input: &Estimate) -> f64 {
     // Two bounds on one column are not independent.
-    let (mut ranges, mut share) = (BTreeMap::new(), 1.0);
+    let mut ranges = BTreeMap::new();
+    let mut share = 1.0;
     for test in split_conjunction(predicate) {
         match range(test, input) {
             Some((column, from, to)) => {
@@ -28,15 +31,20 @@ pub(crate) fn selectivity(predicate: &Expression, input: &Estimate) -> f64 {
             None => share *= other(test, input).unwrap_or(UNKNOWN),
         }
     }
-    let width = |(&column, &(from, to)): (&usize, &(f64, f64))| (to - from).max(1.0 / input.columns[column].values);
+    let width = |(&column, &(from, to)): (&usize, &(f64, f64))| {
+        (to - from).max(1.0 / input.columns[column].values)
+    };
     share * ranges.iter().map(width).product::<f64>()
 }
 
 /// The column that `test` bounds, and the part of its values, from 0 to 1, that passes.
 fn range(test: &Expression, input: &Estimate) -> Option<(usize, f64, f64)> {
     let test = test.downcast_ref::<BinaryExpr>()?;
-    let (column, bound) = (column_index(test.left())?, number(test.right().downcast_ref::<Literal>()?.value())?);
-    let (least, most) = input.columns[column].bounds.filter(|(least, most)| least < most)?;
+    let column = column_index(test.left())?;
+    let bound = number(test.right().downcast_ref::<Literal>()?.value())?;
+    let (least, most) = input.columns[column]
+        .bounds
+        .filter(|(least, most)| least < most)?;
     let position = (bound - least) / (most - least);
     match test.op() {
         Operator::Lt | Operator::LtEq => Some((column, 0.0, position)),
@@ -46,7 +54,13 @@ fn range(test: &Expression, input: &Estimate) -> Option<(usize, f64, f64)> {
 }
 
 fn other(test: &Expression, input: &Estimate) -> Option<f64> {
-    let unless = |is_negated: bool, share: f64| Some(if is_negated { 1.0 - share.min(0.9) } else { share.min(1.0) });
+    let unless = |is_negated: bool, share: f64| {
+        Some(if is_negated {
+            1.0 - share.min(0.9)
+        } else {
+            share.min(1.0)
+        })
+    };
     let one_value = |column: &Expression| Some(1.0 / input.columns[column_index(column)?].values);
     if let Some(list) = test.downcast_ref::<InListExpr>() {
         return unless(list.negated(), list.len() as f64 * one_value(list.expr())?);
@@ -59,7 +73,10 @@ fn other(test: &Expression, input: &Estimate) -> Option<f64> {
     }
     let test = test.downcast_ref::<BinaryExpr>()?;
     match test.op() {
-        Operator::Or => unless(false, selectivity(test.left(), input) + selectivity(test.right(), input)),
+        Operator::Or => unless(
+            false,
+            selectivity(test.left(), input) + selectivity(test.right(), input),
+        ),
         Operator::Eq | Operator::NotEq if test.right().is::<Literal>() => {
             unless(*test.op() == Operator::NotEq, one_value(test.left())?)
         }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, GenericByteViewArray, RecordBatch, RecordBatchOptions,
+};
 use datafusion::arrow::buffer::Buffer;
 use datafusion::arrow::datatypes::ByteViewType;
 use datafusion::arrow::error::ArrowError;
@@ -15,21 +17,39 @@ pub(crate) fn extent(batch: &RecordBatch) -> (usize, usize) {
     fn of<T: ByteViewType>(views: &GenericByteViewArray<T>) -> (usize, usize) {
         (views.data_buffers().len(), views.total_buffer_bytes_used())
     }
-    let column = |column: &ArrayRef| column.as_string_view_opt().map(of).or(column.as_binary_view_opt().map(of));
-    batch.columns().iter().filter_map(column).fold((0, 0), |sum, column| (sum.0 + column.0, sum.1 + column.1))
+    let column = |column: &ArrayRef| {
+        column
+            .as_string_view_opt()
+            .map(of)
+            .or(column.as_binary_view_opt().map(of))
+    };
+    batch
+        .columns()
+        .iter()
+        .filter_map(column)
+        .fold((0, 0), |sum, column| (sum.0 + column.0, sum.1 + column.1))
 }
 
 /// The same rows, with each column's text in a few buffers that hold nothing else.
 pub fn compact(batch: &RecordBatch) -> Result<RecordBatch, ArrowError> {
     fn views<T: ByteViewType>(views: &GenericByteViewArray<T>) -> Option<ArrayRef> {
-        let (buffers, used) = (views.data_buffers(), views.total_buffer_bytes_used());
-        let is_loose = buffers.len() > MOST_BUFFERS || buffers.iter().map(Buffer::len).sum::<usize>() > used;
+        let buffers = views.data_buffers();
+        let used = views.total_buffer_bytes_used();
+        let is_loose =
+            buffers.len() > MOST_BUFFERS || buffers.iter().map(Buffer::len).sum::<usize>() > used;
         is_loose.then(|| Arc::new(views.gc()) as _)
     }
     let column = |column: &ArrayRef| {
-        let compacted = column.as_string_view_opt().and_then(views).or_else(|| views(column.as_binary_view_opt()?));
+        let compacted = column
+            .as_string_view_opt()
+            .and_then(views)
+            .or_else(|| views(column.as_binary_view_opt()?));
         compacted.unwrap_or_else(|| column.slice(0, column.len()))
     };
     let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-    RecordBatch::try_new_with_options(batch.schema(), batch.columns().iter().map(column).collect(), &options)
+    RecordBatch::try_new_with_options(
+        batch.schema(),
+        batch.columns().iter().map(column).collect(),
+        &options,
+    )
 }

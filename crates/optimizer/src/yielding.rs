@@ -1,6 +1,8 @@
-//! Makes the operators that can turn a little input into endless output give up their thread now and then.
+//! Makes the operators that can turn a little input into endless output give up their thread now
+//! and then.
 //!
-//! DataFusion does so only where batches enter a plan. Without this, a mistaken cross join could not be cancelled.
+//! DataFusion does so only where batches enter a plan. Without this, a mistaken cross join could
+//! not be cancelled.
 
 use std::sync::Arc;
 
@@ -10,14 +12,20 @@ use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coop::CooperativeExec;
-use datafusion::physical_plan::joins::{CrossJoinExec, HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::joins::{
+    CrossJoinExec, HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec,
+};
 use datafusion::physical_plan::unnest::UnnestExec;
 
 #[derive(Debug)]
 pub(crate) struct Yielding;
 
 impl PhysicalOptimizerRule for Yielding {
-    fn optimize(&self, plan: Arc<dyn ExecutionPlan>, _: &ConfigOptions) -> Result<Arc<dyn ExecutionPlan>> {
+    fn optimize(
+        &self,
+        plan: Arc<dyn ExecutionPlan>,
+        _: &ConfigOptions,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
         plan.transform_up(|node| {
             let multiplies = node.is::<CrossJoinExec>()
                 || node.is::<NestedLoopJoinExec>()

@@ -20,7 +20,8 @@ use crate::{Error, Result};
 
 const EXTENSION: &str = "jsonl";
 
-/// The start of a table's file holds the checksum of the rest, so it tells each commit from every other.
+/// The start of a table's file holds the checksum of the rest, so it tells each commit from every
+/// other.
 type Start = [u8; 96];
 
 type Current = Option<(Digest, Arc<Manifest>)>;
@@ -35,11 +36,14 @@ pub struct Catalog {
 impl Catalog {
     /// The catalog in `folder`, which the first commit makes.
     pub fn open(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), cache: Arc::default() }
+        Self {
+            folder: folder.to_owned(),
+            cache: Arc::default(),
+        }
     }
 
-    /// A table's current manifest and its digest, unless it was never made or has been dropped. It sees a commit at
-    /// once, and costs one short read when there has been none.
+    /// A table's current manifest and its digest, unless it was never made or has been dropped. It
+    /// sees a commit at once, and costs one short read when there has been none.
     pub fn current(&self, table: &Name) -> Result<Option<(Digest, Arc<Manifest>)>> {
         let path = self.path(table);
         let mut file = match File::open(&path) {
@@ -62,14 +66,21 @@ impl Catalog {
 
     /// The tables that have a current version, in order.
     pub fn tables(&self) -> Result<Vec<Name>> {
-        let live = |name: Name| self.current(&name).map(|current| current.map(|_| name)).transpose();
+        let live = |name: Name| {
+            self.current(&name)
+                .map(|current| current.map(|_| name))
+                .transpose()
+        };
         self.names()?.into_iter().filter_map(live).collect()
     }
 
     /// Every name that a table has or had, in order.
     pub fn names(&self) -> Result<Vec<Name>> {
         let paths = disk::list(&self.folder, EXTENSION)?;
-        Ok(paths.iter().filter_map(|path| path.file_stem()?.to_str()?.parse().ok()).collect())
+        Ok(paths
+            .iter()
+            .filter_map(|path| path.file_stem()?.to_str()?.parse().ok())
+            .collect())
     }
 
     /// All that the catalog knows of a name. For one that was never used, that is an empty record.
@@ -84,20 +95,27 @@ impl Catalog {
     /// A table's versions, oldest first, those before a drop included.
     pub fn history(&self, table: &Name) -> Result<Vec<Version>> {
         let history = self.table(table)?.ledger.history;
-        if history.is_empty() { Err(Error::UnknownTable(table.clone())) } else { Ok(history) }
+        if history.is_empty() {
+            Err(Error::UnknownTable(table.clone()))
+        } else {
+            Ok(history)
+        }
     }
 
-    /// Commits the change that `decide` returns, if any, as the table's next version. No table changes between the
-    /// state that `decide` sees and the commit.
+    /// Commits the change that `decide` returns, if any, as the table's next version. No table
+    /// changes between the state that `decide` sees and the commit.
     pub fn commit<E: From<Error>>(
         &self,
         table: &Name,
         decide: impl FnOnce(&Table) -> Result<Option<Change>, E>,
     ) -> Result<Option<Version>, E> {
-        self.edit(table, |stored| Ok(decide(stored)?.map(|change| stored.apply(table, Some(change)))))
+        self.edit(table, |stored| {
+            Ok(decide(stored)?.map(|change| stored.apply(table, Some(change))))
+        })
     }
 
-    /// Commits an enclave's result with its provenance, unless `may_commit` fails, and returns the version's number.
+    /// Commits an enclave's result with its provenance, unless `may_commit` fails, and returns the
+    /// version's number.
     pub fn deliver(
         &self,
         table: &Name,
@@ -118,15 +136,21 @@ impl Catalog {
 
     /// Ends a table. Its history stays, and its files are left for `gc`.
     pub fn drop_table(&self, table: &Name) -> Result<()> {
-        let dropped =
-            self.edit::<_, Error>(table, |stored| Ok(stored.manifest.is_some().then(|| stored.apply(table, None))));
-        dropped?.map(drop).ok_or_else(|| Error::UnknownTable(table.clone()))
+        let dropped = self.edit::<_, Error>(table, |stored| {
+            Ok(stored.manifest.is_some().then(|| stored.apply(table, None)))
+        });
+        dropped?
+            .map(drop)
+            .ok_or_else(|| Error::UnknownTable(table.clone()))
     }
 
     /// Strikes `locations` from the table's [unused files](Table::unused).
     pub fn forget(&self, table: &Name, locations: &[String]) -> Result<()> {
         let strike = |stored: &mut Table| {
-            let struck = locations.iter().filter(|location| stored.ledger.unused.remove(*location).is_some()).count();
+            let struck = locations
+                .iter()
+                .filter(|location| stored.ledger.unused.remove(*location).is_some())
+                .count();
             Ok((struck > 0).then_some(()))
         };
         self.edit(table, strike).map(drop)
@@ -140,7 +164,8 @@ impl Catalog {
 
     /// The journals whose writers have failed or died.
     pub fn abandoned_journals(&self) -> Result<Vec<Journal>> {
-        // Without the lock, a journal could be seen between its creation and its writer's claim on it.
+        // Without the lock, a journal could be seen between its creation and its writer's claim on
+        // it.
         let _lock = self.lock()?;
         Journal::abandoned(&self.folder.join("journals"))
     }

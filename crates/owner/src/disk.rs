@@ -19,12 +19,20 @@ impl Lock {
     /// Waits for the lock `STEM.lock`.
     pub(crate) fn take(stem: &Path) -> Result<Self> {
         let path = stem.with_added_extension("lock");
-        let file = private().create(true).truncate(false).open(&path).map_err(Error::io(&path))?;
+        let file = private()
+            .create(true)
+            .truncate(false)
+            .open(&path)
+            .map_err(Error::io(&path))?;
         file.lock().map_err(Error::io(&path))?;
-        Ok(Self { _file: file, draft: stem.with_added_extension("draft") })
+        Ok(Self {
+            _file: file,
+            draft: stem.with_added_extension("draft"),
+        })
     }
 
-    /// Makes `bytes` the contents of `path`, all at once. The lock has one draft, so crashes leave no pile of them.
+    /// Makes `bytes` the contents of `path`, all at once. The lock has one draft, so crashes leave
+    /// no pile of them.
     pub(crate) fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
         let write = || {
             let mut draft = private().create(true).truncate(true).open(&self.draft)?;
@@ -48,7 +56,12 @@ pub(crate) fn create_folder(path: &Path) -> Result<()> {
     if path.is_dir() {
         return Ok(());
     }
-    DirBuilder::new().recursive(true).mode(0o700).create(path).and_then(|()| sync_parent(path)).map_err(Error::io(path))
+    DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(path)
+        .and_then(|()| sync_parent(path))
+        .map_err(Error::io(path))
 }
 
 /// The paths in `folder` that have `extension`, in order. A folder that does not exist has none.
@@ -57,14 +70,17 @@ pub(crate) fn list(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
         other => other.map_err(Error::io(folder))?,
     };
-    let mut paths =
-        entries.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>().map_err(Error::io(folder))?;
+    let mut paths = entries
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()
+        .map_err(Error::io(folder))?;
     paths.retain(|path| path.extension().is_some_and(|found| found == extension));
     paths.sort();
     Ok(paths)
 }
 
-/// Checks the `format` member of a JSON object, before anything else in it is trusted to have a meaning.
+/// Checks the `format` member of a JSON object, before anything else in it is trusted to have a
+/// meaning.
 pub(crate) fn check_format(path: &Path, json: &[u8], known: u32) -> Result<()> {
     #[derive(Deserialize)]
     struct Versioned {
@@ -82,11 +98,17 @@ pub(crate) fn check_format(path: &Path, json: &[u8], known: u32) -> Result<()> {
 /// The parser's own message could quote a key, so the error gives only the place.
 pub(crate) fn parse<'a, T: Deserialize<'a>>(path: &Path, json: &'a [u8]) -> Result<T> {
     serde_json::from_slice(json).map_err(|error| {
-        let (line, column) = (error.line(), error.column());
-        Error::malformed(path, format!("it is damaged at line {line}, column {column}: restore it from a backup"))
+        let line = error.line();
+        let column = error.column();
+        Error::malformed(
+            path,
+            format!("it is damaged at line {line}, column {column}: restore it from a backup"),
+        )
     })
 }
 
 fn sync_parent(path: &Path) -> io::Result<()> {
-    std::path::absolute(path)?.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+    std::path::absolute(path)?
+        .parent()
+        .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }

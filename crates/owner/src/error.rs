@@ -62,14 +62,23 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
-        move |cause| Self::Io { path: path.to_owned(), cause }
+        move |cause| Self::Io {
+            path: path.to_owned(),
+            cause,
+        }
     }
 
     pub(crate) fn malformed(path: &Path, cause: impl ToString) -> Self {
-        Self::Malformed { path: path.to_owned(), cause: cause.to_string() }
+        Self::Malformed {
+            path: path.to_owned(),
+            cause: cause.to_string(),
+        }
     }
 
     pub(crate) fn key(id: &str, cause: impl ToString) -> Self {
-        Self::Key { id: id.to_owned(), cause: cause.to_string() }
+        Self::Key {
+            id: id.to_owned(),
+            cause: cause.to_string(),
+        }
     }
 }

@@ -21,7 +21,8 @@ pub struct Config {
     /// The `host:port` on which the broker listens.
     #[serde(default = "default_listen")]
     pub listen: String,
-    /// The file that holds the master keys, or says in which Vault or behind which program each one is.
+    /// The file that holds the master keys, or says in which Vault or behind which program each one
+    /// is.
     #[serde(default = "default_keyring")]
     pub keyring: PathBuf,
 }
@@ -39,12 +40,18 @@ pub struct Owner {
 impl Config {
     /// The defaults, for an owner of this name.
     pub fn new(name: Name) -> Self {
-        Self { name, storage: default_storage(), listen: default_listen(), keyring: default_keyring() }
+        Self {
+            name,
+            storage: default_storage(),
+            listen: default_listen(),
+            keyring: default_keyring(),
+        }
     }
 }
 
 impl Owner {
-    /// Makes a keyring with one master key in `folder`, unless there is one. The caller writes the configuration.
+    /// Makes a keyring with one master key in `folder`, unless there is one. The caller writes the
+    /// configuration.
     pub fn create(folder: &Path, config: Config, simulated: bool) -> Result<Self> {
         fs::create_dir_all(folder).map_err(Error::io(folder))?;
         Keyring::create(&folder.join(&config.keyring), simulated)?;
@@ -60,7 +67,9 @@ impl Owner {
         let path = folder.join(CONFIG_FILE);
         let text = fs::read_to_string(&path).map_err(Error::io(&path))?;
         let file: File = toml::from_str(&text).map_err(|error| Error::malformed(&path, error))?;
-        let config = file.owner.ok_or_else(|| Error::malformed(&path, "it has no [owner] table"))?;
+        let config = file
+            .owner
+            .ok_or_else(|| Error::malformed(&path, "it has no [owner] table"))?;
         Self::with_config(folder, config)
     }
 
@@ -74,7 +83,13 @@ impl Owner {
         };
         let keyring = Keyring::open(&folder.join(&config.keyring))?;
         let runs = Runs::open(&folder.join("runs"));
-        Ok(Self { storage, catalog: Catalog::open(&folder.join("catalog")), keyring, runs, config })
+        Ok(Self {
+            storage,
+            catalog: Catalog::open(&folder.join("catalog")),
+            keyring,
+            runs,
+            config,
+        })
     }
 
     /// What SQL calls the owner.

@@ -24,10 +24,12 @@ pub use self::vault::Vault;
 use crate::disk::{self, Lock};
 use crate::{Error, Result};
 
-/// How long an unwrapped key-encryption key is kept, and so how long a revocation in Vault can take to hold.
+/// How long an unwrapped key-encryption key is kept, and so how long a revocation in Vault can take
+/// to hold.
 const CACHE_LIFETIME: Duration = Duration::from_secs(300);
 
-/// The owner's keys. The file is read whenever a key is needed, so another process's import is seen at once.
+/// The owner's keys. The file is read whenever a key is needed, so another process's import is seen
+/// at once.
 #[derive(Debug, Clone)]
 pub struct Keyring {
     path: PathBuf,
@@ -35,7 +37,8 @@ pub struct Keyring {
     cache: Arc<Mutex<Cache>>,
 }
 
-/// Key-encryption keys, by the master key's id and their wrapped form. Their own ids are whatever a file claims.
+/// Key-encryption keys, by the master key's id and their wrapped form. Their own ids are whatever a
+/// file claims.
 #[derive(Debug)]
 struct Cache {
     since: Instant,
@@ -70,8 +73,15 @@ impl Keyring {
     pub fn open(path: &Path) -> Result<Self> {
         // A change replaces the file, which must not turn a link into a second copy.
         let path = path.canonicalize().map_err(Error::io(path))?;
-        let cache = Arc::new(Mutex::new(Cache { since: Instant::now(), keys: HashMap::new() }));
-        Ok(Self { simulated: KeyringFile::read(&path)?.simulated, path, cache })
+        let cache = Arc::new(Mutex::new(Cache {
+            since: Instant::now(),
+            keys: HashMap::new(),
+        }));
+        Ok(Self {
+            simulated: KeyringFile::read(&path)?.simulated,
+            path,
+            cache,
+        })
     }
 
     /// Whether its keys are for simulated enclaves, which protect nothing.
@@ -79,11 +89,19 @@ impl Keyring {
         self.simulated
     }
 
-    /// Unwraps a file's keys. It may wait for Vault or a program, so async code calls it on a blocking thread.
+    /// Unwraps a file's keys. It may wait for Vault or a program, so async code calls it on a
+    /// blocking thread.
     pub fn unwrap(&self, envelopes: &Envelopes) -> Result<FileKeys> {
         let column = |(path, envelope): (&String, _)| Ok((path.clone(), self.data_key(envelope)?));
-        let columns = envelopes.columns.iter().map(column).collect::<Result<_>>()?;
-        Ok(FileKeys { footer: self.data_key(&envelopes.footer)?, columns })
+        let columns = envelopes
+            .columns
+            .iter()
+            .map(column)
+            .collect::<Result<_>>()?;
+        Ok(FileKeys {
+            footer: self.data_key(&envelopes.footer)?,
+            columns,
+        })
     }
 
     /// Unwraps one key. It is never a master key.
@@ -91,7 +109,10 @@ impl Keyring {
         match envelope {
             Envelope::Direct(id) => match self.read()?.get(id)? {
                 KeyEntry::Direct(key) => Ok(key.clone()),
-                _ => Err(Error::key(id, "it is a master key, which is never released")),
+                _ => Err(Error::key(
+                    id,
+                    "it is a master key, which is never released",
+                )),
             },
             Envelope::Pkmt1(text) => {
                 let material = Material::parse(text)?;
@@ -112,7 +133,8 @@ impl Keyring {
         Wrapper::new(id, file.get(id)?)
     }
 
-    /// Fails if a rotation has since retired the key of `wrapper`, and so has missed the envelopes that it made.
+    /// Fails if a rotation has since retired the key of `wrapper`, and so has missed the envelopes
+    /// that it made.
     pub fn check_not_retired(&self, wrapper: &Wrapper) -> Result<()> {
         self.read()?.check_not_retired(&wrapper.master_key_id)
     }
@@ -125,8 +147,14 @@ impl Keyring {
     /// Writes a key's raw bytes to a new private file, for other readers of the owner's Parquet.
     pub fn export(&self, id: &str, path: &Path) -> Result<()> {
         let file = self.read()?;
-        let key = file.get(id)?.bytes().ok_or_else(|| Error::key(id, "the keyring holds only where it is"))?;
-        let mut copy = disk::private().create_new(true).open(path).map_err(Error::io(path))?;
+        let key = file
+            .get(id)?
+            .bytes()
+            .ok_or_else(|| Error::key(id, "the keyring holds only where it is"))?;
+        let mut copy = disk::private()
+            .create_new(true)
+            .open(path)
+            .map_err(Error::io(path))?;
         copy.write_all(key.expose()).map_err(Error::io(path))
     }
 
@@ -142,8 +170,9 @@ impl Keyring {
         Ok(file.keys.iter().map(summary).collect())
     }
 
-    /// Retires the master key `from`, or else the current one, and returns the key that is then current. That is `to`
-    /// if given, and a new key in the keyring if the current key is retired without it.
+    /// Retires the master key `from`, or else the current one, and returns the key that is then
+    /// current. That is `to` if given, and a new key in the keyring if the current key is retired
+    /// without it.
     pub fn retire(&self, from: Option<&str>, to: Option<&str>) -> Result<String> {
         self.change(|file| file.retire(from, to))
     }
@@ -154,7 +183,10 @@ impl Keyring {
         {
             let mut cache = cache();
             if cache.since.elapsed() > CACHE_LIFETIME {
-                *cache = Cache { since: Instant::now(), keys: HashMap::new() };
+                *cache = Cache {
+                    since: Instant::now(),
+                    keys: HashMap::new(),
+                };
             }
             if let Some(key) = cache.keys.get(&name) {
                 return Ok(key.clone());
@@ -167,9 +199,13 @@ impl Keyring {
 
     fn read(&self) -> Result<KeyringFile> {
         let file = KeyringFile::read(&self.path)?;
-        // A broker has matched the mark against its policy, and must not go on with another keyring.
+        // A broker has matched the mark against its policy, and must not go on with another
+        // keyring.
         if file.simulated != self.simulated {
-            return Err(Error::malformed(&self.path, "its simulated mark has changed since it was opened"));
+            return Err(Error::malformed(
+                &self.path,
+                "its simulated mark has changed since it was opened",
+            ));
         }
         Ok(file)
     }

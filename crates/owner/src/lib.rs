@@ -1,7 +1,8 @@
-//! Owner, trusted: the owner's folder. Its [`Keyring`] unwraps data keys, and its [`Catalog`] says what each table is.
+//! Owner, trusted: the owner's folder. Its [`Keyring`] unwraps data keys, and its [`Catalog`] says
+//! what each table is.
 //!
-//! Commands and a running broker share the folder. Every change is one atomic replacement of a file under a lock, so a
-//! reader needs no lock, and sees the change at once. All calls block.
+//! Commands and a running broker share the folder. Every change is one atomic replacement of a file
+//! under a lock, so a reader needs no lock, and sees the change at once. All calls block.
 #![forbid(unsafe_code)]
 
 mod catalog;
@@ -13,10 +14,13 @@ mod rotation;
 mod runs;
 
 pub use crate::catalog::{
-    Adoption, Catalog, Change, Input, Journal, MAX_MANIFEST, Operation, ParkedJournal, Provenance, Table, Version,
+    Adoption, Catalog, Change, Input, Journal, MAX_MANIFEST, Operation, ParkedJournal, Provenance,
+    Table, Version,
 };
 pub use crate::error::{Error, Result};
 pub use crate::folder::{CONFIG_FILE, Config, Owner};
-pub use crate::keyring::{KeyEntry, KeyMetadata, KeySummary, Keyring, Program, Vault, Wrapper, master_key_id};
+pub use crate::keyring::{
+    KeyEntry, KeyMetadata, KeySummary, Keyring, Program, Vault, Wrapper, master_key_id,
+};
 pub use crate::rotation::Rewrapped;
 pub use crate::runs::Runs;

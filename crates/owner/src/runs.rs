@@ -1,5 +1,5 @@
-//! When each analyst ran an approved query that has a cap. A query has one file, and a run is on the disk before it is
-//! granted.
+//! When each analyst ran an approved query that has a cap. A query has one file, and a run is on
+//! the disk before it is granted.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -34,7 +34,9 @@ impl Runs {
     pub const KEPT: usize = 10_000;
 
     pub(crate) fn open(folder: &Path) -> Self {
-        Self { folder: folder.to_owned() }
+        Self {
+            folder: folder.to_owned(),
+        }
     }
 
     /// The times of an analyst's runs.
@@ -42,11 +44,17 @@ impl Runs {
         Ok(self.read(query)?.runs.remove(analyst).unwrap_or_default())
     }
 
-    /// Records a run if `has_room` accepts the times of those before it, and returns whether it did. No other run
-    /// comes between the two, in any process.
-    pub fn record(&self, query: &Name, analyst: &str, has_room: impl FnOnce(&[DateTime<Utc>]) -> bool) -> Result<bool> {
+    /// Records a run if `has_room` accepts the times of those before it, and returns whether it
+    /// did. No other run comes between the two, in any process.
+    pub fn record(
+        &self,
+        query: &Name,
+        analyst: &str,
+        has_room: impl FnOnce(&[DateTime<Utc>]) -> bool,
+    ) -> Result<bool> {
         disk::create_folder(&self.folder)?;
-        let (lock, path) = (Lock::take(&self.folder.join("count"))?, self.path(query));
+        let lock = Lock::take(&self.folder.join("count"))?;
+        let path = self.path(query);
         let mut file = self.read(query)?;
         let times = file.runs.entry(analyst.to_owned()).or_default();
         if !has_room(times) {
@@ -54,7 +62,10 @@ impl Runs {
         }
         times.push(Utc::now());
         times.drain(..times.len().saturating_sub(Self::KEPT));
-        lock.replace(&path, &serde_json::to_vec(&file).map_err(|error| Error::io(&path)(error.into()))?)?;
+        lock.replace(
+            &path,
+            &serde_json::to_vec(&file).map_err(|error| Error::io(&path)(error.into()))?,
+        )?;
         Ok(true)
     }
 
@@ -62,7 +73,10 @@ impl Runs {
         let path = self.path(query);
         let json = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
-                return Ok(RunsFile { format: FORMAT, runs: BTreeMap::new() });
+                return Ok(RunsFile {
+                    format: FORMAT,
+                    runs: BTreeMap::new(),
+                });
             }
             other => other.map_err(Error::io(&path))?,
         };

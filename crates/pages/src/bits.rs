@@ -5,7 +5,13 @@ const SLACK: usize = 8;
 
 pub(crate) fn varint(bytes: &mut &[u8]) -> Option<u64> {
     let length = bytes.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
-    Some(bytes.split_off(..length)?.iter().rev().fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)))
+    Some(
+        bytes
+            .split_off(..length)?
+            .iter()
+            .rev()
+            .fold(0, |value, byte| value << 7 | u64::from(byte & 0x7f)),
+    )
 }
 
 pub(crate) fn zigzag(bytes: &mut &[u8]) -> Option<i64> {
@@ -32,9 +38,13 @@ pub(crate) fn unpack(bytes: &[u8], width: u8, values: &mut [u32]) -> Option<()> 
 
 /// The value with this index, for a `width` of up to 64. It is slow.
 pub(crate) fn value(bytes: &[u8], width: u8, index: usize) -> Option<u64> {
-    let (first, width) = (index * usize::from(width), usize::from(Some(width).filter(|&width| width <= 64)?));
+    let first = index * usize::from(width);
+    let width = usize::from(Some(width).filter(|&width| width <= 64)?);
     let held = bytes.get(first / 8..(first + width).div_ceil(8))?;
-    let word = held.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte));
+    let word = held
+        .iter()
+        .rev()
+        .fold(0, |word, &byte| word << 8 | u128::from(byte));
     Some((word >> (first % 8) & ((1 << width) - 1)) as u64)
 }
 
@@ -42,7 +52,12 @@ pub(crate) fn value(bytes: &[u8], width: u8, index: usize) -> Option<u64> {
 fn unpack_at<const WIDTH: usize>(bytes: &[u8], values: &mut [u32]) {
     let quick = (bytes.len().saturating_sub(SLACK) / WIDTH).min(values.len() / 8);
     let (head, tail) = values.split_at_mut(8 * quick);
-    for (eight, bytes) in head.as_chunks_mut().0.iter_mut().zip(bytes.windows(WIDTH + SLACK).step_by(WIDTH)) {
+    for (eight, bytes) in head
+        .as_chunks_mut()
+        .0
+        .iter_mut()
+        .zip(bytes.windows(WIDTH + SLACK).step_by(WIDTH))
+    {
         *eight = unpack_eight::<WIDTH>(bytes);
     }
     for (values, bytes) in tail.chunks_mut(8).zip(bytes[quick * WIDTH..].chunks(WIDTH)) {
@@ -64,7 +79,9 @@ fn unpack_eight<const WIDTH: usize>(bytes: &[u8]) -> [u32; 8] {
     let mut values = [0; 8];
     for (index, value) in values.iter_mut().enumerate() {
         let start = index / in_word * in_word * WIDTH / 8;
-        let word = bytes[start..].first_chunk().map_or(0, |word| u64::from_le_bytes(*word));
+        let word = bytes[start..]
+            .first_chunk()
+            .map_or(0, |word| u64::from_le_bytes(*word));
         *value = (word >> (index * WIDTH - 8 * start) & ((1 << WIDTH) - 1)) as u32;
     }
     values
@@ -76,10 +93,15 @@ mod tests {
 
     #[test]
     fn every_width_and_count_unpacks_as_one_value_at_a_time_does() {
-        let bytes: Vec<_> = (0..400_u32).map(|index| (index.wrapping_mul(2_654_435_761) >> 13) as u8).collect();
+        let bytes: Vec<_> = (0..400_u32)
+            .map(|index| (index.wrapping_mul(2_654_435_761) >> 13) as u8)
+            .collect();
         for (width, count) in (0..=32).flat_map(|width| (0..70).map(move |count| (width, count))) {
-            let expected: Vec<_> = (0..count).map(|index| value(&bytes, width, index).unwrap() as u32).collect();
-            let (needed, mut values) = ((count * usize::from(width)).div_ceil(8), vec![7; count]);
+            let expected: Vec<_> = (0..count)
+                .map(|index| value(&bytes, width, index).unwrap() as u32)
+                .collect();
+            let needed = (count * usize::from(width)).div_ceil(8);
+            let mut values = vec![7; count];
             for length in [needed, bytes.len()] {
                 unpack(&bytes[..length], width, &mut values).unwrap();
                 assert_eq!(values, expected, "{width} bits");

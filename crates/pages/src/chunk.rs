@@ -23,12 +23,24 @@ struct EncryptedPages {
     pages: Vec<(u64, [(Module, Bytes); 2])>,
 }
 
-pub(crate) fn pages(footer: &Footer, ranges: &VerifiedRanges, group: usize, leaf: usize) -> Result<Box<dyn PageReader>> {
+pub(crate) fn pages(
+    footer: &Footer,
+    ranges: &VerifiedRanges,
+    group: usize,
+    leaf: usize,
+) -> Result<Box<dyn PageReader>> {
     let row_group = footer.metadata().row_group(group);
     let chunk = row_group.column(leaf);
     let rows = row_group.num_rows() as usize;
     let key = match chunk.crypto_metadata() {
-        None => return Ok(Box::new(SerializedPageReader::new(Arc::new(ranges.clone()), chunk, rows, None)?)),
+        None => {
+            return Ok(Box::new(SerializedPageReader::new(
+                Arc::new(ranges.clone()),
+                chunk,
+                rows,
+                None,
+            )?));
+        }
         Some(ColumnCryptoMetaData::ENCRYPTION_WITH_FOOTER_KEY) => Some(&footer.keys.footer),
         Some(ColumnCryptoMetaData::ENCRYPTION_WITH_COLUMN_KEY(own)) => {
             footer.keys.columns.get(&own.path_in_schema.join("."))
@@ -45,7 +57,10 @@ pub(crate) fn pages(footer: &Footer, ranges: &VerifiedRanges, group: usize, leaf
     while !rest.is_empty() {
         let offset = start + length - rest.len() as u64;
         let [header, body] = kinds.next().ok_or(Error::MalformedPage)?;
-        let modules = [(header, take_module(&mut rest)?), (body, take_module(&mut rest)?)];
+        let modules = [
+            (header, take_module(&mut rest)?),
+            (body, take_module(&mut rest)?),
+        ];
         let size = modules[0].1.len() + modules[1].1.len();
         locations.push(PageLocation {
             offset: offset.try_into().map_err(|_| Error::OutsideChunk)?,
@@ -54,8 +69,17 @@ pub(crate) fn pages(footer: &Footer, ranges: &VerifiedRanges, group: usize, leaf
         });
         pages.push((offset, modules));
     }
-    let pages = Arc::new(EncryptedPages { cipher, file_size: ranges.len(), pages });
-    Ok(Box::new(SerializedPageReader::new(pages, chunk, rows, Some(locations))?))
+    let pages = Arc::new(EncryptedPages {
+        cipher,
+        file_size: ranges.len(),
+        pages,
+    });
+    Ok(Box::new(SerializedPageReader::new(
+        pages,
+        chunk,
+        rows,
+        Some(locations),
+    )?))
 }
 
 fn take_module(bytes: &mut Bytes) -> Result<Bytes> {
@@ -77,7 +101,10 @@ impl ChunkReader for EncryptedPages {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        let page = self.pages.binary_search_by_key(&start, |page| page.0).map_err(|_| Error::OutsideChunk)?;
+        let page = self
+            .pages
+            .binary_search_by_key(&start, |page| page.0)
+            .map_err(|_| Error::OutsideChunk)?;
         let [(header, sealed_header), (body, sealed_body)] = &self.pages[page].1;
         let mut plain = Vec::with_capacity(length);
         self.cipher.open(*header, sealed_header, &mut plain)?;

@@ -1,6 +1,8 @@
-//! Reads the commonest columns, which are numbers, dates and text from a dictionary, without making their values.
+//! Reads the commonest columns, which are numbers, dates and text from a dictionary, without making
+//! their values.
 //!
-//! It leaves a dictionary's codes as codes, and decimals in 64 bits. Every other column is the Parquet reader's.
+//! It leaves a dictionary's codes as codes, and decimals in 64 bits. Every other column is the
+//! Parquet reader's.
 
 #[cfg(test)]
 mod tests;
@@ -28,7 +30,8 @@ pub(crate) struct Flat {
     /// The rows that later pages must hold.
     unread: usize,
     dictionary: Option<Dictionary>,
-    /// The rows that are decoded, of which the first `taken` have been returned. A null is code 0, or the number 0.
+    /// The rows that are decoded, of which the first `taken` have been returned. A null is code 0,
+    /// or the number 0.
     decoded: Decoded,
     taken: usize,
     /// Of an optional column, 1 for each of those rows that is not null.
@@ -46,7 +49,8 @@ enum Decoded {
     Numbers(Vec<i64>),
 }
 
-/// Whether this reader can give the chunk's values as `kind`, which must be the type that the file gives them.
+/// Whether this reader can give the chunk's values as `kind`, which must be the type that the file
+/// gives them.
 pub(crate) fn reads(chunk: &ColumnChunkMetaData, kind: &DataType) -> bool {
     use DataType::{Date32, Decimal128, Float64, Int32, Int64, Timestamp, Utf8View};
     use Encoding::{DELTA_BINARY_PACKED, PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
@@ -61,15 +65,28 @@ pub(crate) fn reads(chunk: &ColumnChunkMetaData, kind: &DataType) -> bool {
     };
     // Java's writer names this for the levels that a flat column does not have.
     #[expect(deprecated)]
-    let encodings = [PLAIN, PLAIN_DICTIONARY, RLE_DICTIONARY, DELTA_BINARY_PACKED, RLE, Encoding::BIT_PACKED];
+    let encodings = [
+        PLAIN,
+        PLAIN_DICTIONARY,
+        RLE_DICTIONARY,
+        DELTA_BINARY_PACKED,
+        RLE,
+        Encoding::BIT_PACKED,
+    ];
     is_known
         && chunk.column_descr().max_rep_level() == 0
         && (1..=MOST_ROWS).contains(&chunk.num_values())
-        && chunk.encodings().all(|encoding| encodings.contains(&encoding))
+        && chunk
+            .encodings()
+            .all(|encoding| encodings.contains(&encoding))
 }
 
 impl Flat {
-    pub(crate) fn new(pages: Box<dyn PageReader>, chunk: &ColumnChunkMetaData, kind: DataType) -> Self {
+    pub(crate) fn new(
+        pages: Box<dyn PageReader>,
+        chunk: &ColumnChunkMetaData,
+        kind: DataType,
+    ) -> Self {
         Self {
             pages,
             kind,
@@ -85,15 +102,19 @@ impl Flat {
 
     pub(crate) fn next(&mut self, rows: usize) -> Result<Packed> {
         while self.decoded.len() < self.taken + rows {
-            let page =
-                self.pages.get_next_page()?.ok_or(Error::TooFewRows)?;
+            let page = self.pages.get_next_page()?.ok_or(Error::TooFewRows)?;
             self.forget_taken();
             self.decode(&page).ok_or(Error::MalformedPage)?;
         }
         let range = self.taken..self.taken + rows;
         self.taken = range.end;
-        let levels = self.levels.get(range.clone()).filter(|levels| present(levels) < rows);
-        let nulls = levels.map(|levels| NullBuffer::new(BooleanBuffer::collect_bool(rows, |row| levels[row] == 1)));
+        let levels = self
+            .levels
+            .get(range.clone())
+            .filter(|levels| present(levels) < rows);
+        let nulls = levels.map(|levels| {
+            NullBuffer::new(BooleanBuffer::collect_bool(rows, |row| levels[row] == 1))
+        });
         Ok(match (&self.decoded, &self.dictionary) {
             (Decoded::Numbers(numbers), _) => Packed::numbers(&self.kind, &numbers[range], nulls)?,
             (Decoded::Codes(codes), Some(Dictionary { values, .. })) if !values.is_empty() => {
@@ -113,34 +134,53 @@ impl Flat {
     }
 
     fn decode(&mut self, page: &Page) -> Option<()> {
-        let (mut bytes, rows) = (&page.buffer()[..], page.num_values() as usize);
+        let mut bytes = &page.buffer()[..];
+        let rows = page.num_values() as usize;
         let levels = match page {
-            Page::DictionaryPage { encoding: Encoding::PLAIN | Encoding::PLAIN_DICTIONARY, .. }
-                if self.dictionary.is_none() =>
-            {
+            Page::DictionaryPage {
+                encoding: Encoding::PLAIN | Encoding::PLAIN_DICTIONARY,
+                ..
+            } if self.dictionary.is_none() => {
                 self.dictionary = Some(self.dictionary(bytes, rows)?);
                 return Some(());
             }
             Page::DataPage { .. } if !self.is_optional => &[][..],
-            Page::DataPage { def_level_encoding: Encoding::RLE, .. } => with_length(&mut bytes)?,
-            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
+            Page::DataPage {
+                def_level_encoding: Encoding::RLE,
+                ..
+            } => with_length(&mut bytes)?,
+            Page::DataPageV2 {
+                rep_levels_byte_len,
+                def_levels_byte_len,
+                ..
+            } => {
                 bytes.split_off(..*rep_levels_byte_len as usize)?;
                 bytes.split_off(..*def_levels_byte_len as usize)?
             }
             _ => return None,
         };
         self.unread = self.unread.checked_sub(rows)?;
-        let (start, mut count) = (self.decoded.len(), rows);
+        let start = self.decoded.len();
+        let mut count = rows;
         if self.is_optional {
             self.levels.resize(start + rows, 0);
             hybrid(levels, 1, &mut self.levels[start..])?;
             count = present(&self.levels[start..]);
         }
         let levels = self.levels.get(start..).filter(|_| count < rows);
-        let known = self.dictionary.as_ref().map_or(&[][..], |dictionary| &dictionary.numbers);
+        let known = self
+            .dictionary
+            .as_ref()
+            .map_or(&[][..], |dictionary| &dictionary.numbers);
 
-        if count > 0 && matches!(page.encoding(), Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY) {
-            let ((&width, bytes), values) = (bytes.split_first()?, self.dictionary.as_ref()?.values.len());
+        if count > 0
+            && matches!(
+                page.encoding(),
+                Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY
+            )
+        {
+            let (&width, bytes) = bytes.split_first()?;
+            let values = self.dictionary.as_ref()?.values.len();
             let fill = |codes: &mut [u32]| {
                 hybrid(bytes, width, codes)?;
                 ((codes.iter().copied().fold(0, u32::max) as usize) < values).then_some(())
@@ -162,15 +202,21 @@ impl Flat {
             }
             self.decoded = Decoded::Numbers(look_up(codes, known).collect());
         }
-        let Decoded::Numbers(numbers) = &mut self.decoded else { return None };
-        append(numbers, count, levels, |numbers| match (page.encoding(), self.physical) {
-            _ if count == 0 => Some(()),
-            (Encoding::PLAIN, physical) => plain(bytes, physical, numbers),
-            (Encoding::DELTA_BINARY_PACKED, Type::INT64) => delta(bytes, numbers),
-            (Encoding::DELTA_BINARY_PACKED, Type::INT32) => {
-                delta(bytes, numbers).map(|()| numbers.iter_mut().for_each(|number| *number = (*number as i32).into()))
+        let Decoded::Numbers(numbers) = &mut self.decoded else {
+            return None;
+        };
+        append(numbers, count, levels, |numbers| {
+            match (page.encoding(), self.physical) {
+                _ if count == 0 => Some(()),
+                (Encoding::PLAIN, physical) => plain(bytes, physical, numbers),
+                (Encoding::DELTA_BINARY_PACKED, Type::INT64) => delta(bytes, numbers),
+                (Encoding::DELTA_BINARY_PACKED, Type::INT32) => delta(bytes, numbers).map(|()| {
+                    numbers
+                        .iter_mut()
+                        .for_each(|number| *number = (*number as i32).into())
+                }),
+                _ => None,
             }
-            _ => None,
         })
     }
 
@@ -183,11 +229,20 @@ impl Flat {
             for _ in 0..count {
                 texts.append_value(str::from_utf8(with_length(&mut bytes)?).ok()?);
             }
-            return Some(Dictionary { values: Arc::new(texts.finish()), numbers: Vec::new() });
+            return Some(Dictionary {
+                values: Arc::new(texts.finish()),
+                numbers: Vec::new(),
+            });
         }
         let mut numbers = vec![0; count];
         plain(bytes, self.physical, &mut numbers)?;
-        Some(Dictionary { values: Packed::numbers(&self.kind, &numbers, None).ok()?.unpack(None).ok()?, numbers })
+        Some(Dictionary {
+            values: Packed::numbers(&self.kind, &numbers, None)
+                .ok()?
+                .unpack(None)
+                .ok()?,
+            numbers,
+        })
     }
 }
 
@@ -217,20 +272,33 @@ fn append<T: Copy + Default>(
     fill(&mut page[..count])?;
     for (row, &level) in levels.unwrap_or_default().iter().enumerate().rev() {
         count -= level as usize;
-        page[row] = if level == 1 { page[count] } else { T::default() };
+        page[row] = if level == 1 {
+            page[count]
+        } else {
+            T::default()
+        };
     }
     Some(())
 }
 
 /// Only a null can have a code that the dictionary lacks.
 fn look_up(codes: &[u32], numbers: &[i64]) -> impl Iterator<Item = i64> {
-    codes.iter().map(|&code| numbers.get(code as usize).copied().unwrap_or_default())
+    codes
+        .iter()
+        .map(|&code| numbers.get(code as usize).copied().unwrap_or_default())
 }
 
 fn plain(bytes: &[u8], physical: Type, numbers: &mut [i64]) -> Option<()> {
-    fn fill<const N: usize>(bytes: &[u8], numbers: &mut [i64], read: impl Fn([u8; N]) -> i64) -> Option<()> {
+    fn fill<const N: usize>(
+        bytes: &[u8],
+        numbers: &mut [i64],
+        read: impl Fn([u8; N]) -> i64,
+    ) -> Option<()> {
         let stored = bytes.as_chunks().0.get(..numbers.len())?;
-        numbers.iter_mut().zip(stored).for_each(|(number, bytes)| *number = read(*bytes));
+        numbers
+            .iter_mut()
+            .zip(stored)
+            .for_each(|(number, bytes)| *number = read(*bytes));
         Some(())
     }
     match physical {

@@ -9,7 +9,9 @@ use enclave_query_dataset::FileKeys;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::encryption::decrypt::FileDecryptionProperties;
 use parquet::file::FOOTER_SIZE;
-use parquet::file::metadata::{ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{
+    ColumnChunkMetaData, FooterTail, ParquetMetaData, ParquetMetaDataReader,
+};
 use parquet::file::reader::Length;
 use parquet::schema::types::SchemaDescriptor;
 
@@ -30,10 +32,14 @@ pub struct Footer {
 impl Footer {
     /// Where the footer starts, given at least the file's last eight bytes.
     pub fn start(tail: &VerifiedRanges) -> Result<u64> {
-        let end = tail.len().checked_sub(FOOTER_SIZE as u64).ok_or(Error::ShorterThanFooter)?;
+        let end = tail
+            .len()
+            .checked_sub(FOOTER_SIZE as u64)
+            .ok_or(Error::ShorterThanFooter)?;
         let last = tail.tail(end)?;
         let last = FooterTail::try_new(last.first_chunk().ok_or(Error::ShorterThanFooter)?)?;
-        end.checked_sub(last.metadata_length() as u64).ok_or(Error::ShorterThanFooter)
+        end.checked_sub(last.metadata_length() as u64)
+            .ok_or(Error::ShorterThanFooter)
     }
 
     /// Reads it from a range that goes from its [start](Self::start) to the file's end.
@@ -42,17 +48,34 @@ impl Footer {
         let stored = ArrowReaderMetadata::try_new(metadata.clone(), ArrowReaderOptions::new())?;
         let schema = Arc::unwrap_or_clone(view_schema(stored.schema()));
         let schema = Arc::new(schema.with_metadata(stored.schema().metadata().clone()));
-        let metadata = ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(schema))?;
+        let metadata =
+            ArrowReaderMetadata::try_new(metadata, ArrowReaderOptions::new().with_schema(schema))?;
 
         let bytes = tail.tail(Self::start(tail)?)?;
-        let (footer, end) = bytes.split_last_chunk::<FOOTER_SIZE>().ok_or(Error::MalformedFooter)?;
+        let (footer, end) = bytes
+            .split_last_chunk::<FOOTER_SIZE>()
+            .ok_or(Error::MalformedFooter)?;
         let aad = Trailer::parse(end.ends_with(b"PARE"), footer.to_vec())?.file_aad(aad_prefix);
 
         // Of two fields with one name, the first counts.
-        let names = metadata.schema().fields().iter().map(|field| field.name().clone());
-        let fields = names.enumerate().rev().map(|(index, name)| (name, index)).collect();
+        let names = metadata
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.name().clone());
+        let fields = names
+            .enumerate()
+            .rev()
+            .map(|(index, name)| (name, index))
+            .collect();
         let leaves = leaves_by_field(metadata.parquet_schema());
-        Ok(Self { metadata, keys, aad, fields, leaves })
+        Ok(Self {
+            metadata,
+            keys,
+            aad,
+            fields,
+            leaves,
+        })
     }
 
     /// The row groups, with their statistics.
@@ -91,10 +114,16 @@ pub fn view_schema(stored: &Schema) -> SchemaRef {
         };
         Arc::new(field.as_ref().clone().with_data_type(view))
     };
-    Arc::new(Schema::new(stored.fields().iter().map(as_view).collect::<Fields>()))
+    Arc::new(Schema::new(
+        stored.fields().iter().map(as_view).collect::<Fields>(),
+    ))
 }
 
-fn decrypt(tail: &VerifiedRanges, keys: &FileKeys, aad_prefix: Option<&str>) -> Result<ParquetMetaData> {
+fn decrypt(
+    tail: &VerifiedRanges,
+    keys: &FileKeys,
+    aad_prefix: Option<&str>,
+) -> Result<ParquetMetaData> {
     let mut decryption = FileDecryptionProperties::builder(keys.footer.expose().to_vec());
     for (column, key) in &keys.columns {
         decryption = decryption.with_column_key(column, key.expose().to_vec());
@@ -103,15 +132,22 @@ fn decrypt(tail: &VerifiedRanges, keys: &FileKeys, aad_prefix: Option<&str>) -> 
         decryption = decryption.with_aad_prefix(prefix.into());
     }
     let reader = ParquetMetaDataReader::new().with_decryption_properties(Some(decryption.build()?));
-    // The reader's own message for a plaintext footer with a bad signature would give away the good one.
-    reader.parse_and_finish(tail).map_err(|_| Error::FooterNotAuthentic)
+    // The reader's own message for a plaintext footer with a bad signature would give away the good
+    // one.
+    reader
+        .parse_and_finish(tail)
+        .map_err(|_| Error::FooterNotAuthentic)
 }
 
 fn leaves_by_field(schema: &SchemaDescriptor) -> Vec<Range<usize>> {
     let mut leaves = vec![0..0; schema.root_schema().get_fields().len()];
     for leaf in 0..schema.num_columns() {
         let range = &mut leaves[schema.get_column_root_idx(leaf)];
-        let start = if range.start == range.end { leaf } else { range.start };
+        let start = if range.start == range.end {
+            leaf
+        } else {
+            range.start
+        };
         *range = start..leaf + 1;
     }
     leaves

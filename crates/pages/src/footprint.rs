@@ -18,10 +18,17 @@ impl Footprint {
     }
 
     fn add_data(&mut self, data: &ArrayData) -> usize {
-        let buffers = data.buffers().iter().chain(data.nulls().map(|nulls| nulls.buffer()));
+        let buffers = data
+            .buffers()
+            .iter()
+            .chain(data.nulls().map(|nulls| nulls.buffer()));
         let new = buffers.filter(|buffer| self.0.insert(buffer.data_ptr().as_ptr() as usize));
         let own: usize = new.map(|buffer| buffer.capacity().max(buffer.len())).sum();
-        let children: usize = data.child_data().iter().map(|child| self.add_data(child)).sum();
+        let children: usize = data
+            .child_data()
+            .iter()
+            .map(|child| self.add_data(child))
+            .sum();
         size_of::<ArrayData>() + own + children
     }
 }

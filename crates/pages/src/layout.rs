@@ -1,4 +1,5 @@
-//! The layout of the files that we write, whether an owner publishes them or an enclave delivers them.
+//! The layout of the files that we write, whether an owner publishes them or an enclave delivers
+//! them.
 
 use std::str::FromStr;
 
@@ -7,8 +8,6 @@ use parquet::arrow::ArrowSchemaConverter;
 use parquet::basic::{Compression, Encoding, Type, ZstdLevel};
 use parquet::errors::Result;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder};
-
-
 
 /// A row group is the unit of pruning, of read-ahead and of parallel work in the enclave.
 pub const ROW_GROUP_ROWS: usize = 128 << 10;
@@ -19,8 +18,8 @@ pub const ROW_GROUP_BYTES: usize = 64 << 20;
 /// A larger dictionary falls out of the cache, and is slower than none.
 const DICTIONARY_BYTES: usize = 128 << 10;
 
-/// Integers with more values than fit here are stored as packed differences, which are smaller than what a codec makes
-/// of them, and several times quicker to read.
+/// Integers with more values than fit here are stored as packed differences, which are smaller than
+/// what a codec makes of them, and several times quicker to read.
 const INTEGER_DICTIONARY_BYTES: usize = 16 << 10;
 
 /// How pages are compressed.
@@ -57,7 +56,10 @@ pub fn writer_properties(codec: Codec, schema: &Schema) -> Result<WriterProperti
     for column in ArrowSchemaConverter::new().convert(schema)?.columns() {
         if matches!(column.physical_type(), Type::INT32 | Type::INT64) {
             properties = properties
-                .set_column_dictionary_page_size_limit(column.path().clone(), INTEGER_DICTIONARY_BYTES)
+                .set_column_dictionary_page_size_limit(
+                    column.path().clone(),
+                    INTEGER_DICTIONARY_BYTES,
+                )
                 .set_column_encoding(column.path().clone(), Encoding::DELTA_BINARY_PACKED);
         }
     }

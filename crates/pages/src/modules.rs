@@ -1,5 +1,5 @@
-//! AES_GCM_V1, as Parquet's specification lays it out. A module is a little-endian u32 length, a nonce, the ciphertext
-//! and a tag. Its AAD binds it to its file, its kind and its position.
+//! AES_GCM_V1, as Parquet's specification lays it out. A module is a little-endian u32 length, a
+//! nonce, the ciphertext and a tag. Its AAD binds it to its file, its kind and its position.
 
 use enclave_query_dataset::Key;
 use ring::aead::{AES_128_GCM, AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
@@ -36,16 +36,24 @@ pub struct ChunkCipher {
 impl Module {
     /// The header and the body of each page that a chunk can have, in their order.
     pub fn pages(has_dictionary: bool) -> impl Iterator<Item = [Self; 2]> {
-        let dictionary = has_dictionary.then_some([Self::DictionaryPageHeader, Self::DictionaryPage]);
-        dictionary.into_iter().chain((0..=i16::MAX).map(|page| [Self::DataPageHeader(page), Self::DataPage(page)]))
+        let dictionary =
+            has_dictionary.then_some([Self::DictionaryPageHeader, Self::DictionaryPage]);
+        dictionary
+            .into_iter()
+            .chain((0..=i16::MAX).map(|page| [Self::DataPageHeader(page), Self::DataPage(page)]))
     }
 }
 
 impl ChunkCipher {
     /// For the chunk of the leaf column and the row group with these indexes.
     pub fn new(key: &Key, file_aad: &[u8], group: usize, column: usize) -> Option<Self> {
-        let ordinals = [i16::try_from(group).ok()?, i16::try_from(column).ok()?].map(i16::to_le_bytes);
-        Some(Self { key: cipher(key)?, file_aad: file_aad.to_vec(), ordinals })
+        let ordinals =
+            [i16::try_from(group).ok()?, i16::try_from(column).ok()?].map(i16::to_le_bytes);
+        Some(Self {
+            key: cipher(key)?,
+            file_aad: file_aad.to_vec(),
+            ordinals,
+        })
     }
 
     /// Authenticates one whole module, and appends its plaintext to `plain`.
@@ -80,13 +88,20 @@ impl Trailer {
             if self.encrypted_footer {
                 return open(&cipher, &aad, &self.footer, &mut Vec::new());
             }
-            // A signature is the nonce and the tag of the footer's encryption, so opening that again checks it.
+            // A signature is the nonce and the tag of the footer's encryption, so opening that
+            // again checks it.
             let (rest, tag) = self.footer.split_last_chunk::<TAG_LEN>()?;
             let (footer, nonce) = rest.split_last_chunk::<NONCE_LEN>()?;
-            let (mut sealed, nonce) = (footer.to_vec(), || Nonce::assume_unique_for_key(*nonce));
-            let _ = cipher.seal_in_place_separate_tag(nonce(), Aad::from(&aad), &mut sealed).ok()?;
+            let mut sealed = footer.to_vec();
+            let nonce = || Nonce::assume_unique_for_key(*nonce);
+            let _ = cipher
+                .seal_in_place_separate_tag(nonce(), Aad::from(&aad), &mut sealed)
+                .ok()?;
             sealed.extend(tag);
-            cipher.open_in_place(nonce(), Aad::from(&aad), &mut sealed).ok().map(drop)
+            cipher
+                .open_in_place(nonce(), Aad::from(&aad), &mut sealed)
+                .ok()
+                .map(drop)
         };
         check().is_some()
     }
@@ -96,13 +111,23 @@ fn open(cipher: &LessSafeKey, aad: &[u8], sealed: &[u8], plain: &mut Vec<u8>) ->
     let (nonce, body) = sealed.get(4..)?.split_first_chunk::<NONCE_LEN>()?;
     let start = plain.len();
     plain.extend_from_slice(body);
-    let opened = cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(aad), &mut plain[start..]);
+    let opened = cipher.open_in_place(
+        Nonce::assume_unique_for_key(*nonce),
+        Aad::from(aad),
+        &mut plain[start..],
+    );
     let length = opened.map(|opened| opened.len()).ok();
     plain.truncate(start + length.unwrap_or(0));
     length.map(drop)
 }
 
 fn cipher(key: &Key) -> Option<LessSafeKey> {
-    let algorithm = if key.expose().len() == 16 { &AES_128_GCM } else { &AES_256_GCM };
-    UnboundKey::new(algorithm, key.expose()).ok().map(LessSafeKey::new)
+    let algorithm = if key.expose().len() == 16 {
+        &AES_128_GCM
+    } else {
+        &AES_256_GCM
+    };
+    UnboundKey::new(algorithm, key.expose())
+        .ok()
+        .map(LessSafeKey::new)
 }

@@ -1,6 +1,8 @@
-//! A batch of a column, between its page and its values: as a dictionary's codes, or in fewer bytes a number.
+//! A batch of a column, between its page and its values: as a dictionary's codes, or in fewer bytes
+//! a number.
 //!
-//! Only the rows that pass the scan's filter are ever widened, and the cache holds several times the rows.
+//! Only the rows that pass the scan's filter are ever widened, and the cache holds several times
+//! the rows.
 
 use arrow::array::{Array, ArrayData, ArrayRef, UInt32Array, make_array};
 use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
@@ -66,18 +68,31 @@ integers!(u8, u16, u32, i32, i64, i128);
 
 impl Packed {
     /// From integers, or from the bits of 64-bit floats.
-    pub(crate) fn numbers(kind: &DataType, numbers: &[i64], nulls: Option<NullBuffer>) -> Result<Self, ArrowError> {
+    pub(crate) fn numbers(
+        kind: &DataType,
+        numbers: &[i64],
+        nulls: Option<NullBuffer>,
+    ) -> Result<Self, ArrowError> {
         let kind = kind.clone();
         Ok(match kind.primitive_width() {
             Some(4) => Self::Whole(array(kind, offsets::<i32>(numbers, 0), nulls)?),
             Some(8) => Self::Whole(array(kind, numbers.to_vec(), nulls)?),
-            _ => Self::Offsets { kind, nulls, least: 0, offsets: PackedIntegers::Eight(numbers.to_vec().into()) },
+            _ => Self::Offsets {
+                kind,
+                nulls,
+                least: 0,
+                offsets: PackedIntegers::Eight(numbers.to_vec().into()),
+            },
         })
     }
 
     /// Every code must be an index into `values`.
     pub(crate) fn coded(values: ArrayRef, codes: &[u32], nulls: Option<NullBuffer>) -> Self {
-        Self::Coded { codes: PackedIntegers::new(codes, 0, values.len().saturating_sub(1) as u128), values, nulls }
+        Self::Coded {
+            codes: PackedIntegers::new(codes, 0, values.len().saturating_sub(1) as u128),
+            values,
+            nulls,
+        }
     }
 
     /// The type of its values.
@@ -93,17 +108,24 @@ impl Packed {
         use DataType::{Date32, Date64, Decimal128, Int32, Int64, Timestamp};
         let narrowed = match self {
             Self::Whole(array) => {
-                let (kind, data, rows) = (array.data_type(), array.to_data(), array.len());
+                let kind = array.data_type();
+                let data = array.to_data();
+                let rows = array.len();
                 match kind {
                     Int32 | Date32 => narrow(kind, &data.buffer::<i32>(0)[..rows], data.nulls()),
-                    Int64 | Date64 | Timestamp(..) => narrow(kind, &data.buffer::<i64>(0)[..rows], data.nulls()),
+                    Int64 | Date64 | Timestamp(..) => {
+                        narrow(kind, &data.buffer::<i64>(0)[..rows], data.nulls())
+                    }
                     Decimal128(..) => narrow(kind, &data.buffer::<i128>(0)[..rows], data.nulls()),
                     _ => None,
                 }
             }
-            Self::Offsets { kind, nulls, least: 0, offsets: PackedIntegers::Eight(numbers) } => {
-                narrow(kind, numbers, nulls.as_ref())
-            }
+            Self::Offsets {
+                kind,
+                nulls,
+                least: 0,
+                offsets: PackedIntegers::Eight(numbers),
+            } => narrow(kind, numbers, nulls.as_ref()),
             _ => None,
         };
         narrowed.unwrap_or_else(|| self.clone())
@@ -113,18 +135,47 @@ impl Packed {
     pub fn unpack(&self, rows: Option<&UInt32Array>) -> Result<ArrayRef, ArrowError> {
         let indexes = rows.map(|rows| &rows.values()[..]);
         let pick_nulls = |nulls: &Option<NullBuffer>| match (nulls, indexes) {
-            (Some(nulls), Some(rows)) => Some(rows.iter().map(|&row| nulls.is_valid(row as usize)).collect()),
+            (Some(nulls), Some(rows)) => Some(
+                rows.iter()
+                    .map(|&row| nulls.is_valid(row as usize))
+                    .collect(),
+            ),
             _ => nulls.clone(),
         };
         match self {
-            Self::Whole(array) => rows.map_or_else(|| Ok(array.clone()), |rows| take(array, rows, None)),
-            Self::Coded { values, nulls, codes } => {
-                take(values, &UInt32Array::new(codes.widen::<u32>(indexes, 0).into(), pick_nulls(nulls)), None)
+            Self::Whole(array) => {
+                rows.map_or_else(|| Ok(array.clone()), |rows| take(array, rows, None))
             }
-            Self::Offsets { kind, nulls, least, offsets } => match kind.primitive_width() {
-                Some(4) => array(kind.clone(), offsets.widen::<i32>(indexes, *least), pick_nulls(nulls)),
-                Some(8) => array(kind.clone(), offsets.widen::<i64>(indexes, *least), pick_nulls(nulls)),
-                _ => array(kind.clone(), offsets.widen::<i128>(indexes, *least), pick_nulls(nulls)),
+            Self::Coded {
+                values,
+                nulls,
+                codes,
+            } => take(
+                values,
+                &UInt32Array::new(codes.widen::<u32>(indexes, 0).into(), pick_nulls(nulls)),
+                None,
+            ),
+            Self::Offsets {
+                kind,
+                nulls,
+                least,
+                offsets,
+            } => match kind.primitive_width() {
+                Some(4) => array(
+                    kind.clone(),
+                    offsets.widen::<i32>(indexes, *least),
+                    pick_nulls(nulls),
+                ),
+                Some(8) => array(
+                    kind.clone(),
+                    offsets.widen::<i64>(indexes, *least),
+                    pick_nulls(nulls),
+                ),
+                _ => array(
+                    kind.clone(),
+                    offsets.widen::<i128>(indexes, *least),
+                    pick_nulls(nulls),
+                ),
             },
         }
     }
@@ -137,7 +188,11 @@ impl Packed {
         size_of::<Self>()
             + match self {
                 Self::Whole(array) => footprint.add(array),
-                Self::Coded { values, nulls, codes } => footprint.add(values) + own(codes, nulls),
+                Self::Coded {
+                    values,
+                    nulls,
+                    codes,
+                } => footprint.add(values) + own(codes, nulls),
                 Self::Offsets { nulls, offsets, .. } => own(offsets, nulls),
             }
     }
@@ -156,10 +211,17 @@ impl PackedIntegers {
     /// What `map` makes of the numbers of these rows, or of all.
     #[inline]
     pub fn pick<T>(&self, rows: Option<&[u32]>, map: impl Fn(i128) -> T) -> Vec<T> {
-        fn pick<T>(numbers: &[impl Integer], rows: Option<&[u32]>, map: impl Fn(i128) -> T) -> Vec<T> {
+        fn pick<T>(
+            numbers: &[impl Integer],
+            rows: Option<&[u32]>,
+            map: impl Fn(i128) -> T,
+        ) -> Vec<T> {
             match rows {
                 None => numbers.iter().map(|&number| map(number.into())).collect(),
-                Some(rows) => rows.iter().map(|&row| map(numbers[row as usize].into())).collect(),
+                Some(rows) => rows
+                    .iter()
+                    .map(|&row| map(numbers[row as usize].into()))
+                    .collect(),
             }
         }
         match self {
@@ -185,12 +247,19 @@ impl PackedIntegers {
 }
 
 fn offsets<N: Integer>(values: &[impl Integer], least: i128) -> Vec<N> {
-    values.iter().map(|&value| N::wrap(value.into().wrapping_sub(least))).collect()
+    values
+        .iter()
+        .map(|&value| N::wrap(value.into().wrapping_sub(least)))
+        .collect()
 }
 
 fn narrow<T: Integer>(kind: &DataType, values: &[T], nulls: Option<&NullBuffer>) -> Option<Packed> {
-    let (least, most): (i128, i128) = (values.iter().copied().min()?.into(), values.iter().copied().max()?.into());
-    let range = Some(most.abs_diff(least)).filter(|range| range >> (4 * size_of::<T>().min(8)) == 0)?;
+    let (least, most): (i128, i128) = (
+        values.iter().copied().min()?.into(),
+        values.iter().copied().max()?.into(),
+    );
+    let range =
+        Some(most.abs_diff(least)).filter(|range| range >> (4 * size_of::<T>().min(8)) == 0)?;
     Some(Packed::Offsets {
         kind: kind.clone(),
         nulls: nulls.cloned(),
@@ -199,8 +268,17 @@ fn narrow<T: Integer>(kind: &DataType, values: &[T], nulls: Option<&NullBuffer>)
     })
 }
 
-fn array(kind: DataType, values: Vec<impl Integer>, nulls: Option<NullBuffer>) -> Result<ArrayRef, ArrowError> {
-    ArrayData::builder(kind).len(values.len()).add_buffer(Buffer::from_vec(values)).nulls(nulls).build().map(make_array)
+fn array(
+    kind: DataType,
+    values: Vec<impl Integer>,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef, ArrowError> {
+    ArrayData::builder(kind)
+        .len(values.len())
+        .add_buffer(Buffer::from_vec(values))
+        .nulls(nulls)
+        .build()
+        .map(make_array)
 }
 
 #[cfg(test)]
@@ -213,23 +291,44 @@ mod tests {
     use super::*;
 
     fn packed_bytes(array: ArrayRef) -> usize {
-        let (packed, some) =
-            (Packed::Whole(array.clone()).narrowed(), UInt32Array::from(vec![0, array.len() as u32 - 1]));
+        let packed = Packed::Whole(array.clone()).narrowed();
+        let some = UInt32Array::from(vec![0, array.len() as u32 - 1]);
         assert_eq!(&packed.unpack(None).unwrap(), &array);
-        assert_eq!(&packed.unpack(Some(&some)).unwrap(), &take(&array, &some, None).unwrap());
+        assert_eq!(
+            &packed.unpack(Some(&some)).unwrap(),
+            &take(&array, &some, None).unwrap()
+        );
         packed.bytes(&mut Footprint::default())
     }
 
     #[test]
     fn numbers_come_back_from_each_side_of_each_width() {
-        for (range, width) in [(0xff, 1), (0x100, 2), (0xffff, 2), (0x1_0000, 4), (0xffff_ffff, 4), (1 << 32, 8)] {
+        for (range, width) in [
+            (0xff, 1),
+            (0x100, 2),
+            (0xffff, 2),
+            (0x1_0000, 4),
+            (0xffff_ffff, 4),
+            (1 << 32, 8),
+        ] {
             for least in [i64::MIN, -7, i64::MAX - range] {
                 let values = Int64Array::from([least, least + range].repeat(5000));
                 assert_eq!(packed_bytes(Arc::new(values)) / 10_000, width);
             }
         }
-        let ends = Int64Array::from(vec![Some(1), Some(i32::MIN.into()), None, Some(-5), None, Some(9)]);
-        for kind in [DataType::Int32, DataType::Int64, DataType::Decimal128(15, 2)] {
+        let ends = Int64Array::from(vec![
+            Some(1),
+            Some(i32::MIN.into()),
+            None,
+            Some(-5),
+            None,
+            Some(9),
+        ]);
+        for kind in [
+            DataType::Int32,
+            DataType::Int64,
+            DataType::Decimal128(15, 2),
+        ] {
             packed_bytes(cast(&ends, &kind).unwrap());
             packed_bytes(cast(&ends, &kind).unwrap().slice(2, 4));
         }

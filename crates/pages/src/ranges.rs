@@ -15,13 +15,20 @@ pub struct VerifiedRanges {
 impl VerifiedRanges {
     /// Takes each range with its offset in the file.
     pub fn new(file_size: u64, ranges: impl IntoIterator<Item = (u64, Verified<Vec<u8>>)>) -> Self {
-        let ranges = ranges.into_iter().map(|(offset, bytes)| (offset, bytes.into_inner().into()));
-        Self { file_size, ranges: ranges.collect() }
+        let ranges = ranges
+            .into_iter()
+            .map(|(offset, bytes)| (offset, bytes.into_inner().into()));
+        Self {
+            file_size,
+            ranges: ranges.collect(),
+        }
     }
 
     /// From `start` to the end of the range that holds it.
     pub(crate) fn tail(&self, start: u64) -> Result<Bytes> {
-        let holds = |(offset, bytes): &&(u64, Bytes)| (*offset..offset + bytes.len() as u64).contains(&start);
+        let holds = |(offset, bytes): &&(u64, Bytes)| {
+            (*offset..offset + bytes.len() as u64).contains(&start)
+        };
         let (offset, bytes) = self.ranges.iter().find(holds).ok_or(Error::OutsideChunk)?;
         Ok(bytes.slice((start - offset) as usize..))
     }

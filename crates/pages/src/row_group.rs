@@ -46,7 +46,11 @@ impl RowGroupReader {
             _ => false,
         };
         // The `parquet` crate gives its columns in the file's order.
-        let mut other_fields: Vec<_> = fields.iter().copied().filter(|&field| !is_flat(field)).collect();
+        let mut other_fields: Vec<_> = fields
+            .iter()
+            .copied()
+            .filter(|&field| !is_flat(field))
+            .collect();
         other_fields.sort_unstable();
         other_fields.dedup();
 
@@ -55,7 +59,11 @@ impl RowGroupReader {
             Err(_) => {
                 let pages = chunk::pages(footer, &ranges, group, footer.leaves(field).start)?;
                 let chunk = &footer.chunks(group, field)[0];
-                Ok(Column::Flat(Box::new(Flat::new(pages, chunk, data_type(field).clone()))))
+                Ok(Column::Flat(Box::new(Flat::new(
+                    pages,
+                    chunk,
+                    data_type(field).clone(),
+                ))))
             }
         };
         let columns = fields.iter().map(column).collect::<Result<_>>()?;
@@ -63,14 +71,20 @@ impl RowGroupReader {
         let mut others = None;
         if !other_fields.is_empty() {
             let projection = ProjectionMask::roots(footer.metadata.parquet_schema(), other_fields);
-            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(ranges, footer.metadata.clone())
-                .with_row_groups(vec![group])
-                .with_projection(projection)
-                .with_batch_size(batch_size);
+            let reader =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(ranges, footer.metadata.clone())
+                    .with_row_groups(vec![group])
+                    .with_projection(projection)
+                    .with_batch_size(batch_size);
             others = Some(reader.build()?);
         }
         let rows_left = footer.metadata().row_group(group).num_rows() as usize;
-        Ok(Self { columns, others, batch_size, rows_left })
+        Ok(Self {
+            columns,
+            others,
+            batch_size,
+            rows_left,
+        })
     }
 
     /// The next batch of each column. All but the last have the full batch size.

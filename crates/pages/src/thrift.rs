@@ -20,7 +20,10 @@ pub(crate) struct Thrift<'a>(pub(crate) &'a [u8]);
 
 impl Thrift<'_> {
     /// Reads a struct. `field` gets each id and type, and must consume the value.
-    pub(crate) fn fields(&mut self, mut field: impl FnMut(&mut Self, i64, u8) -> Option<()>) -> Option<()> {
+    pub(crate) fn fields(
+        &mut self,
+        mut field: impl FnMut(&mut Self, i64, u8) -> Option<()>,
+    ) -> Option<()> {
         let mut id: i64 = 0;
         loop {
             let header = self.take(1)?[0];
@@ -43,9 +46,17 @@ impl Thrift<'_> {
             BINARY => self.binary().map(drop),
             9 | 10 => {
                 let header = self.take(1)?[0];
-                let count = if header >> 4 == 15 { varint(&mut self.0)? } else { u64::from(header >> 4) };
+                let count = if header >> 4 == 15 {
+                    varint(&mut self.0)?
+                } else {
+                    u64::from(header >> 4)
+                };
                 // In a list, a boolean takes a byte.
-                let element = if matches!(header & 15, TRUE | FALSE) { 3 } else { header & 15 };
+                let element = if matches!(header & 15, TRUE | FALSE) {
+                    3
+                } else {
+                    header & 15
+                };
                 (0..count).try_for_each(|_| self.skip(element, depth + 1))
             }
             STRUCT => self.fields(|thrift, _, kind| thrift.skip(kind, depth + 1)),

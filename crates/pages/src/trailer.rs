@@ -26,23 +26,34 @@ pub struct Trailer {
 impl Trailer {
     /// `bytes` are those that the length at the file's end counts.
     pub fn parse(encrypted_footer: bool, bytes: Vec<u8>) -> Result<Self> {
-        let mut trailer = Self { encrypted_footer, ..Self::default() };
+        let mut trailer = Self {
+            encrypted_footer,
+            ..Self::default()
+        };
         // The fields of FileCryptoMetaData, or of FileMetaData.
         let (algorithm, key_metadata) = if encrypted_footer { (1, 2) } else { (8, 9) };
         let mut thrift = Thrift(&bytes);
         let parsed = thrift.fields(|thrift, id, kind| match kind {
             STRUCT if id == algorithm => trailer.parse_algorithm(thrift),
-            BINARY if id == key_metadata => thrift.binary().map(|bytes| trailer.key_metadata = bytes),
+            BINARY if id == key_metadata => {
+                thrift.binary().map(|bytes| trailer.key_metadata = bytes)
+            }
             _ => thrift.skip(kind, 0),
         });
         parsed.ok_or(Error::MalformedFooter)?;
-        trailer.footer = if encrypted_footer { thrift.0.to_vec() } else { bytes };
+        trailer.footer = if encrypted_footer {
+            thrift.0.to_vec()
+        } else {
+            bytes
+        };
         Ok(trailer)
     }
 
     /// What the AAD of each of the file's modules starts with.
     pub fn file_aad(&self, supplied_prefix: Option<&str>) -> Vec<u8> {
-        let prefix = supplied_prefix.map(str::as_bytes).or(self.stored_aad_prefix.as_deref());
+        let prefix = supplied_prefix
+            .map(str::as_bytes)
+            .or(self.stored_aad_prefix.as_deref());
         [prefix.unwrap_or_default(), &self.aad_file_unique].concat()
     }
 

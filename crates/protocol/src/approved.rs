@@ -1,4 +1,5 @@
-//! Approved queries: SQL that an owner has fixed and named, so that an analyst chooses only its parameters.
+//! Approved queries: SQL that an owner has fixed and named, so that an analyst chooses only its
+//! parameters.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -9,7 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Name;
 
-/// What an enclave needs to know of an approved query. The allowed values stay with the broker, which checks them.
+/// What an enclave needs to know of an approved query. The allowed values stay with the broker,
+/// which checks them.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Approval {
     /// The statement.
@@ -44,8 +46,8 @@ pub enum Type {
     Text,
 }
 
-/// A parameter's value. Broker and enclave both get it from [`Type::read`], so the one that is checked is the one that
-/// is bound.
+/// A parameter's value. Broker and enclave both get it from [`Type::read`], so the one that is
+/// checked is the one that is bound.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Value {
     /// The number itself.
@@ -68,16 +70,28 @@ impl Value {
 }
 
 impl Type {
-    const ALL: [Self; 5] = [Self::Integer, Self::Decimal, Self::Date, Self::Timestamp, Self::Text];
+    const ALL: [Self; 5] = [
+        Self::Integer,
+        Self::Decimal,
+        Self::Date,
+        Self::Timestamp,
+        Self::Text,
+    ];
 
     /// The value that `text` spells, if it is exactly one of this type.
     pub fn read(self, text: &str) -> Option<Value> {
         Some(match self {
             Self::Integer => Value::Integer(text.parse().ok()?),
             Self::Decimal => Value::Decimal(decimal(text)?),
-            Self::Date => Value::Date(NaiveDate::parse_from_str(text, "%Y-%m-%d").ok()?.to_epoch_days()),
+            Self::Date => Value::Date(
+                NaiveDate::parse_from_str(text, "%Y-%m-%d")
+                    .ok()?
+                    .to_epoch_days(),
+            ),
             Self::Timestamp => {
-                let time = NaiveDateTime::parse_from_str(&text.replacen(' ', "T", 1), "%Y-%m-%dT%H:%M:%S").ok()?;
+                let time =
+                    NaiveDateTime::parse_from_str(&text.replacen(' ', "T", 1), "%Y-%m-%dT%H:%M:%S")
+                        .ok()?;
                 Value::Timestamp(time.and_utc().timestamp_micros())
             }
             Self::Text => Value::Text(text.to_owned()),
@@ -88,21 +102,33 @@ impl Type {
 fn decimal(text: &str) -> Option<i128> {
     let (whole, fraction) = text.split_once('.').unwrap_or((text, "0"));
     let are_digits = |digits: &str, most: u8| {
-        (1..=most.into()).contains(&digits.len()) && digits.bytes().all(|byte| byte.is_ascii_digit())
+        (1..=most.into()).contains(&digits.len())
+            && digits.bytes().all(|byte| byte.is_ascii_digit())
     };
     let unsigned = whole.strip_prefix(['-', '+']).unwrap_or(whole);
-    if !are_digits(unsigned, Value::PRECISION - Value::SCALE) || !are_digits(fraction, Value::SCALE) {
+    if !are_digits(unsigned, Value::PRECISION - Value::SCALE) || !are_digits(fraction, Value::SCALE)
+    {
         return None;
     }
-    format!("{whole}{fraction:0<width$}", width = Value::SCALE.into()).parse().ok()
+    format!("{whole}{fraction:0<width$}", width = Value::SCALE.into())
+        .parse()
+        .ok()
 }
 
 impl FromStr for Type {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let unknown = || format!("{text:?} is not a type: use {}", Self::ALL.map(|kind| kind.to_string()).join(", "));
-        Self::ALL.into_iter().find(|kind| kind.to_string() == text).ok_or_else(unknown)
+        let unknown = || {
+            format!(
+                "{text:?} is not a type: use {}",
+                Self::ALL.map(|kind| kind.to_string()).join(", ")
+            )
+        };
+        Self::ALL
+            .into_iter()
+            .find(|kind| kind.to_string() == text)
+            .ok_or_else(unknown)
     }
 }
 

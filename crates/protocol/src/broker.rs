@@ -1,7 +1,7 @@
 //! Between an enclave, which is the TLS client, and an owner's broker.
 //!
-//! The enclave sends one [`Request`] at a time, and the broker answers each with one [`Reply`]. A broker that does not
-//! accept the enclave's quote says why in its first reply.
+//! The enclave sends one [`Request`] at a time, and the broker answers each with one [`Reply`]. A
+//! broker that does not accept the enclave's quote says why in its first reply.
 
 use std::sync::Arc;
 
@@ -22,11 +22,13 @@ pub const MAX_REQUEST: usize = 8 << 20;
 /// The largest [`Reply`], in bytes.
 pub const MAX_REPLY: usize = 256 << 20;
 
-/// What an enclave asks of a broker. Where `analyst` is absent, an embedding program asks for itself.
+/// What an enclave asks of a broker. Where `analyst` is absent, an embedding program asks for
+/// itself.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Request {
-    /// Asks leave to run one statement. With no tables, it asks only whether the owner knows the analyst or program.
+    /// Asks leave to run one statement. With no tables, it asks only whether the owner knows the
+    /// analyst or program.
     Grant {
         /// Whom the enclave works for.
         analyst: Option<PublicKey>,
@@ -37,7 +39,8 @@ pub enum Request {
         /// This owner's tables that the statement reads.
         tables: Vec<WantedTable>,
     },
-    /// Asks for the keys of files. A grant is bound to the enclave's TLS key, so it outlives a connection.
+    /// Asks for the keys of files. A grant is bound to the enclave's TLS key, so it outlives a
+    /// connection.
     Release {
         /// A grant that names the table.
         grant: GrantId,
@@ -72,7 +75,8 @@ pub enum Request {
         /// The query.
         query: Name,
     },
-    /// Asks whether a grant's purpose would be allowed. A grant counts against a cap, and this does not.
+    /// Asks whether a grant's purpose would be allowed. A grant counts against a cap, and this does
+    /// not.
     Trial {
         /// Whom the enclave works for.
         analyst: Option<PublicKey>,
@@ -112,7 +116,8 @@ pub enum Reply {
     Released(Vec<FileKeys>),
     /// Answers [`Request::Share`], with the workers' grant.
     Shared(GrantId),
-    /// Answers [`Request::Share`], with the indexes of the workers that are refused. Nothing is shared.
+    /// Answers [`Request::Share`], with the indexes of the workers that are refused. Nothing is
+    /// shared.
     Unfit(Vec<(usize, Failure)>),
     /// Answers [`Request::Join`], with the coordinator's versions.
     Joined(Grant, Team),
@@ -204,7 +209,18 @@ pub struct TableSummary {
 impl TableSummary {
     /// Summarizes a table of `owner`.
     pub fn new(owner: Name, manifest: &Manifest) -> Self {
-        let Manifest { table, version, schema, .. } = manifest;
-        Self { owner, name: table.clone(), version: *version, rows: manifest.rows(), schema: schema.clone() }
+        let Manifest {
+            table,
+            version,
+            schema,
+            ..
+        } = manifest;
+        Self {
+            owner,
+            name: table.clone(),
+            version: *version,
+            rows: manifest.rows(),
+            schema: schema.clone(),
+        }
     }
 }

@@ -1,8 +1,8 @@
 //! How an enclave writes a result as a table of a recipient.
 //!
-//! The recipient's broker names each file, and makes its key. The enclave encrypts, hands the bytes to the host, and
-//! keeps their digests. The commit brings those digests to the broker inside TLS, so whatever else the host stored
-//! fails its first read.
+//! The recipient's broker names each file, and makes its key. The enclave encrypts, hands the bytes
+//! to the host, and keeps their digests. The commit brings those digests to the broker inside TLS,
+//! so whatever else the host stored fails its first read.
 
 use arrow_schema::SchemaRef;
 use enclave_query_dataset::{Digest, Key, schema_text};

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::Name;
 
-/// The owners that an enclave works for. The host chooses them, so the quote binds them, and each peer checks them.
+/// The owners that an enclave works for. The host chooses them, so the quote binds them, and each
+/// peer checks them.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Deployment {
@@ -33,7 +34,9 @@ impl FromStr for PublicKey {
     type Err = InvalidKey;
 
     fn from_str(text: &str) -> Result<Self, InvalidKey> {
-        hex::FromHex::from_hex(text).map(Self).map_err(|_| InvalidKey)
+        hex::FromHex::from_hex(text)
+            .map(Self)
+            .map_err(|_| InvalidKey)
     }
 }
 

@@ -2,7 +2,8 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// Why a request failed, as it travels inside TLS. The detail may quote data, so the host must never see it.
+/// Why a request failed, as it travels inside TLS. The detail may quote data, so the host must
+/// never see it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{kind}: {detail}")]
 pub struct Failure {
@@ -19,7 +20,8 @@ pub struct Failure {
 pub enum Kind {
     /// The SQL is wrong, or failed on the data.
     Sql,
-    /// Attestation failed, an owner's policy does not allow the request, or the owner could not be asked.
+    /// Attestation failed, an owner's policy does not allow the request, or the owner could not be
+    /// asked.
     Refused,
     /// Bytes are not the ones that were committed or sent.
     Integrity,
@@ -38,7 +40,10 @@ pub enum Kind {
 impl Failure {
     /// A failure of the given kind.
     pub fn new(kind: Kind, detail: impl ToString) -> Self {
-        Self { kind, detail: detail.to_string() }
+        Self {
+            kind,
+            detail: detail.to_string(),
+        }
     }
 }
 

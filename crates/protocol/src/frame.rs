@@ -1,4 +1,5 @@
-//! A frame is its length, as a little-endian u32, and then that many bytes. A message is a frame of JSON.
+//! A frame is its length, as a little-endian u32, and then that many bytes. A message is a frame of
+//! JSON.
 
 use std::io::{Error, ErrorKind, Result};
 
@@ -23,7 +24,12 @@ pub async fn read(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> Result
     let mut bytes = Vec::new();
     bytes.try_reserve_exact(length)?;
     while bytes.len() < length {
-        if (&mut *stream).take((length - bytes.len()) as u64).read_buf(&mut bytes).await? == 0 {
+        if (&mut *stream)
+            .take((length - bytes.len()) as u64)
+            .read_buf(&mut bytes)
+            .await?
+            == 0
+        {
             return Err(ErrorKind::UnexpectedEof.into());
         }
     }
@@ -43,15 +49,23 @@ pub async fn send(stream: &mut (impl AsyncWrite + Unpin), message: &impl Seriali
 }
 
 /// Reads one message of at most `limit` bytes. Dropping the future loses the stream's place.
-pub async fn receive<T: DeserializeOwned>(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> Result<T> {
+pub async fn receive<T: DeserializeOwned>(
+    stream: &mut (impl AsyncRead + Unpin),
+    limit: usize,
+) -> Result<T> {
     let json = Zeroizing::new(read(stream, limit).await?);
     // The parser's own error may quote the message.
-    serde_json::from_slice(&json)
-        .map_err(|error| Error::new(ErrorKind::InvalidData, format!("malformed message at byte {}", error.column())))
+    serde_json::from_slice(&json).map_err(|error| {
+        Error::new(
+            ErrorKind::InvalidData,
+            format!("malformed message at byte {}", error.column()),
+        )
+    })
 }
 
 fn length(size: usize) -> Result<u32> {
-    size.try_into().map_err(|_| Error::new(ErrorKind::InvalidInput, "a message is over 4 GiB"))
+    size.try_into()
+        .map_err(|_| Error::new(ErrorKind::InvalidInput, "a message is over 4 GiB"))
 }
 
 struct Counter(usize);

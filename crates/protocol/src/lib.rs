@@ -1,7 +1,8 @@
 //! Both sides: what enclaves, brokers and analysts say to each other inside TLS.
 //!
-//! [`broker`] is spoken between an enclave and an owner's broker, [`service`] between an analyst and the service enclave,
-//! and [`worker`] between the enclaves of one query. All are sent as [`frame`]s, and ALPN names their versions.
+//! [`broker`] is spoken between an enclave and an owner's broker, [`service`] between an analyst
+//! and the service enclave, and [`worker`] between the enclaves of one query. All are sent as
+//! [`frame`]s, and ALPN names their versions.
 #![forbid(unsafe_code)]
 
 pub mod approved;

@@ -1,8 +1,9 @@
 //! How a broker knows what an enclave enforces.
 //!
-//! A grant may come with restrictions that only the enclave can enforce, and an enclave would ignore
-//! one that is newer than it is. So each enclave lists those that it enforces, in a claim that its
-//! quote binds. A broker refuses a grant that needs any other, and gives the rest as before.
+//! A grant may come with restrictions that only the enclave can enforce, and an enclave would
+//! ignore one that is newer than it is. So each enclave lists those that it enforces, in a claim
+//! that its quote binds. A broker refuses a grant that needs any other, and gives the rest as
+//! before.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -19,7 +20,8 @@ pub enum Restriction {
     ApprovedQueries,
 }
 
-/// The names of the restrictions that one enclave enforces. It may know some that the broker does not.
+/// The names of the restrictions that one enclave enforces. It may know some that the broker does
+/// not.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Enforced(BTreeSet<String>);
 
@@ -43,7 +45,9 @@ impl Enforced {
 
     /// Those of an enclave of the first release, which makes no claim.
     pub fn by_first_release() -> Self {
-        [Restriction::Columns, Restriction::ApprovedQueries].into_iter().collect()
+        [Restriction::Columns, Restriction::ApprovedQueries]
+            .into_iter()
+            .collect()
     }
 
     /// Whether the enclave enforces it.
@@ -54,7 +58,12 @@ impl Enforced {
 
 impl FromIterator<Restriction> for Enforced {
     fn from_iter<I: IntoIterator<Item = Restriction>>(restrictions: I) -> Self {
-        Self(restrictions.into_iter().map(|restriction| restriction.name().to_owned()).collect())
+        Self(
+            restrictions
+                .into_iter()
+                .map(|restriction| restriction.name().to_owned())
+                .collect(),
+        )
     }
 }
 

@@ -1,8 +1,8 @@
 //! Between an analyst, who is the TLS client, and the service enclave.
 //!
-//! A connection is a session, with its own views and settings, and runs one request at a time. A result is one Arrow
-//! IPC stream, cut anywhere into [`Reply::Data`] frames, and then a [`Reply::Done`]. Without that trailer it is not
-//! whole.
+//! A connection is a session, with its own views and settings, and runs one request at a time. A
+//! result is one Arrow IPC stream, cut anywhere into [`Reply::Data`] frames, and then a
+//! [`Reply::Done`]. Without that trailer it is not whole.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -30,8 +30,9 @@ pub const MAX_REPLY: usize = 16 << 20;
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Request {
-    /// Runs one statement. A frame of parameters follows: empty, or an Arrow IPC stream of one row, whose column `day`
-    /// is the value of `$day`, and `1` of `$1`. A value is cast to the type that the statement gives its place.
+    /// Runs one statement. A frame of parameters follows: empty, or an Arrow IPC stream of one row,
+    /// whose column `day` is the value of `$day`, and `1` of `$1`. A value is cast to the type that
+    /// the statement gives its place.
     Query {
         /// The statement.
         sql: String,
@@ -52,7 +53,8 @@ pub enum Request {
     },
     /// Lists the tables that the analyst may read.
     Tables,
-    /// Stops the running query, which then ends in [`Reply::Failed`] unless it has ended. It has no reply of its own.
+    /// Stops the running query, which then ends in [`Reply::Failed`] unless it has ended. It has no
+    /// reply of its own.
     Cancel,
 }
 
@@ -89,7 +91,8 @@ pub struct Trailer {
     pub rows: u64,
     /// The tables that it was computed from.
     pub inputs: Vec<Input>,
-    /// What it cost. That is all zeros for an approved query, and where only some of a table's columns are granted.
+    /// What it cost. That is all zeros for an approved query, and where only some of a table's
+    /// columns are granted.
     pub statistics: Statistics,
 }
 
@@ -147,6 +150,12 @@ pub struct WorkerStatistics {
 impl WorkerStatistics {
     #[doc(hidden)]
     pub fn new(address: String) -> Self {
-        Self { address, bytes_read: 0, bytes_shuffled: 0, peak_memory: 0, left_out: None }
+        Self {
+            address,
+            bytes_read: 0,
+            bytes_shuffled: 0,
+            peak_memory: 0,
+            left_out: None,
+        }
     }
 }

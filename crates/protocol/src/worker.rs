@@ -1,8 +1,10 @@
-//! Between a worker enclave, which is the TLS server, and the coordinator or another worker of one query.
+//! Between a worker enclave, which is the TLS server, and the coordinator or another worker of one
+//! query.
 //!
-//! A connection starts with a [`Hello`], which the worker answers with a `Result<(), Failure>`. After `Ok` it carries
-//! HTTP/2, for many streams at once. Each request's body is a [`Request`], and each response's is [`Reply`]s. The
-//! coordinator's connection lasts as long as the job, and a worker drops all of the job when it ends.
+//! A connection starts with a [`Hello`], which the worker answers with a `Result<(), Failure>`.
+//! After `Ok` it carries HTTP/2, for many streams at once. Each request's body is a [`Request`],
+//! and each response's is [`Reply`]s. The coordinator's connection lasts as long as the job, and a
+//! worker drops all of the job when it ends.
 
 use std::collections::BTreeMap;
 
@@ -37,7 +39,8 @@ pub enum Hello {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct JobId(#[serde(with = "hex")] pub [u8; 16]);
 
-/// A job. The worker believes none of it until each owner's broker has said that the sender is its coordinator.
+/// A job. The worker believes none of it until each owner's broker has said that the sender is its
+/// coordinator.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Order {

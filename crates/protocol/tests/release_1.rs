@@ -1,8 +1,9 @@
 //! Every message of the first release is still read, and is still written as it was.
 //!
-//! An enclave is pinned by its measurement, and an analyst may keep an old client, so the other parties
-//! must go on speaking to them. Each file of `release-1` has one message on each line, as that release
-//! wrote it. A new field must be left out of them, and a new variant sent only to a peer that asks.
+//! An enclave is pinned by its measurement, and an analyst may keep an old client, so the other
+//! parties must go on speaking to them. Each file of `release-1` has one message on each line, as
+//! that release wrote it. A new field must be left out of them, and a new variant sent only to a
+//! peer that asks.
 
 use std::path::Path;
 
@@ -11,7 +12,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 async fn comes_back<T: Serialize + DeserializeOwned>(file: &str) {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/release-1").join(file);
+    let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/release-1")
+        .join(file);
     let samples = std::fs::read_to_string(path).unwrap();
     assert!(!samples.is_empty());
     for sample in samples.lines() {
@@ -20,7 +23,10 @@ async fn comes_back<T: Serialize + DeserializeOwned>(file: &str) {
         let message = received.unwrap_or_else(|error| panic!("{error} in {sample}"));
         let mut sent = Vec::new();
         frame::send(&mut sent, &message).await.unwrap();
-        assert_eq!(String::from_utf8_lossy(&sent), String::from_utf8_lossy(&framed));
+        assert_eq!(
+            String::from_utf8_lossy(&sent),
+            String::from_utf8_lossy(&framed)
+        );
     }
 }
 

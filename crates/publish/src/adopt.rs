@@ -1,7 +1,7 @@
 //! Registers, in place, Parquet that another tool encrypted.
 //!
-//! Each file is fetched once, into a private copy. Its digests and all checks come from that copy, so a store that
-//! answers differently a second time gains nothing.
+//! Each file is fetched once, into a private copy. Its digests and all checks come from that copy,
+//! so a store that answers differently a second time gains nothing.
 
 mod examine;
 mod held;
@@ -55,7 +55,8 @@ pub struct AdoptedFile {
 }
 
 impl Publisher {
-    /// Makes `table` of the encrypted Parquet file or folder at a path or URL, and writes nothing there.
+    /// Makes `table` of the encrypted Parquet file or folder at a path or URL, and writes nothing
+    /// there.
     pub fn adopt(
         &self,
         table: &Name,
@@ -70,7 +71,11 @@ impl Publisher {
         let entries = self.entries(source, &url)?;
         self.check_not_held(table, &entries)?;
         let by_identity = |file| Ok((self.storage.identity(location(file))?, file));
-        let mut held = before.files().iter().map(by_identity).collect::<Result<HashMap<_, _>>>()?;
+        let mut held = before
+            .files()
+            .iter()
+            .map(by_identity)
+            .collect::<Result<HashMap<_, _>>>()?;
         let with_held = |entry| Ok((entry, held.remove(&self.storage.identity(url_of(entry))?)));
         let files = entries.iter().map(with_held).collect::<Result<Vec<_>>>()?;
         if !held.is_empty() && !options.accept_changes {
@@ -78,42 +83,88 @@ impl Publisher {
             return Err(changed(format!("{table} has lost {}", some_of(gone))));
         }
 
-        progress.begin("authenticating", entries.iter().map(|entry| entry.size).sum());
+        progress.begin(
+            "authenticating",
+            entries.iter().map(|entry| entry.size).sum(),
+        );
         self.journaled(|journal| {
-            let examiner = Examiner { publisher: self, keys: &keys, journal, options, progress };
-            let mut examined =
-                parallel::map(&files, parallel::transfers(), |(entry, held)| examiner.examine(entry, *held))?;
+            let examiner = Examiner {
+                publisher: self,
+                keys: &keys,
+                journal,
+                options,
+                progress,
+            };
+            let mut examined = parallel::map(&files, parallel::transfers(), |(entry, held)| {
+                examiner.examine(entry, *held)
+            })?;
             held::check_distinct(&examined)?;
             let schema = schema(&entries, &mut examined, progress)?;
             warn(&examined, progress);
-            let new = entries.iter().zip(&examined).filter(|(_, examined)| examined.is_new);
-            let taken = new.map(|(entry, new)| AdoptedFile { path: entry.path.clone(), rows: new.file.rows }).collect();
-            let files: Vec<_> = examined.iter().map(|examined| examined.file.clone()).collect();
+            let new = entries
+                .iter()
+                .zip(&examined)
+                .filter(|(_, examined)| examined.is_new);
+            let taken = new
+                .map(|(entry, new)| AdoptedFile {
+                    path: entry.path.clone(),
+                    rows: new.file.rows,
+                })
+                .collect();
+            let files: Vec<_> = examined
+                .iter()
+                .map(|examined| examined.file.clone())
+                .collect();
             let version = self.owner.catalog().commit(table, |now| {
                 if now.manifest() != before.manifest() {
                     return Err(Error::Conflict(table.clone()));
                 }
                 self.check_not_held(table, &entries)?;
                 self.check_not_copied(table, &examined)?;
-                let operation = if options.refresh { Operation::Refresh } else { Operation::Adopt };
-                let (schema, adoption) = (schema.clone(), Some(Adoption { url }));
-                Ok((files != now.files()).then(|| Change { operation, schema, files, inputs: Vec::new(), adoption }))
+                let operation = if options.refresh {
+                    Operation::Refresh
+                } else {
+                    Operation::Adopt
+                };
+                let schema = schema.clone();
+                let adoption = Some(Adoption { url });
+                Ok((files != now.files()).then(|| Change {
+                    operation,
+                    schema,
+                    files,
+                    inputs: Vec::new(),
+                    adoption,
+                }))
             })?;
-            Ok(Adopted { schema, taken, version })
+            Ok(Adopted {
+                schema,
+                taken,
+                version,
+            })
         })
     }
 
     /// The data files at `url`, which is a folder or one file.
     fn entries(&self, source: &str, url: &str) -> Result<Vec<Entry>> {
-        if self.storage.identity(self.storage.url())?.starts_with(&self.storage.identity(url)?) {
+        if self
+            .storage
+            .identity(self.storage.url())?
+            .starts_with(&self.storage.identity(url)?)
+        {
             let cause = "it holds the owner's storage, where block lists go, and adopt writes nothing into a folder";
             return Err(Error::input(source, cause));
         }
         // A store may mark a folder with an empty object of its name.
         if let Some(size @ 1..) = self.runtime.block_on(self.storage.size(url))? {
             let name = url.rsplit('/').next().unwrap_or_default();
-            let path = percent_encoding::percent_decode_str(name).decode_utf8_lossy().into_owned();
-            return Ok(vec![Entry { url: url.to_owned(), path, size }]);
+            let path = percent_encoding::percent_decode_str(name)
+                .decode_utf8_lossy()
+                .into_owned();
+            return Ok(vec![Entry {
+                url: url.to_owned(),
+                path,
+                size,
+            }]);
         }
         let mut entries = self.lake_files(source, url)?;
         entries.retain(|entry| entry.size > 0 || entry.path.contains(".parquet"));
@@ -123,7 +174,10 @@ impl Publisher {
         let mut seen = HashSet::new();
         for entry in &entries {
             if !seen.insert(self.storage.identity(&entry.url)?) {
-                return Err(Error::input(&entry.url, "the folder has this file twice, through a link"));
+                return Err(Error::input(
+                    &entry.url,
+                    "the folder has this file twice, through a link",
+                ));
             }
         }
         Ok(entries)
@@ -139,39 +193,57 @@ fn url_of(entry: &Entry) -> &str {
 }
 
 fn check_state(name: &Name, table: &Table, options: &AdoptOptions) -> Result<()> {
-    Err(Error::Mismatch(match (table.manifest(), table.adoption(), options.refresh) {
-        (None, _, false) | (Some(_), Some(_), true) => return Ok(()),
-        (None, _, true) => format!("there is no table {name} to refresh"),
-        (Some(_), Some(Adoption { url }), false) => {
-            format!("{name} is adopted from {url}: pass --refresh, or drop it first")
-        }
-        (Some(_), None, _) => format!("{name} is a published table: choose another name, or drop it first"),
-    }))
+    Err(Error::Mismatch(
+        match (table.manifest(), table.adoption(), options.refresh) {
+            (None, _, false) | (Some(_), Some(_), true) => return Ok(()),
+            (None, _, true) => format!("there is no table {name} to refresh"),
+            (Some(_), Some(Adoption { url }), false) => {
+                format!("{name} is adopted from {url}: pass --refresh, or drop it first")
+            }
+            (Some(_), None, _) => {
+                format!("{name} is a published table: choose another name, or drop it first")
+            }
+        },
+    ))
 }
 
 fn changed(what: String) -> Error {
-    Error::Integrity(format!("{what}. If the files' writer did that, pass --accept-changes"))
+    Error::Integrity(format!(
+        "{what}. If the files' writer did that, pass --accept-changes"
+    ))
 }
 
 /// Every column of any file. Also gives each file its partition.
 fn schema(entries: &[Entry], files: &mut [Examined], progress: &dyn Progress) -> Result<SchemaRef> {
     let mut known = Columns::default();
     for (entry, examined) in entries.iter().zip(&mut *files) {
-        let mut partition =
-            lake::partition(lake::folders(&entry.path)).map_err(|cause| Error::input(&entry.url, cause))?;
+        let mut partition = lake::partition(lake::folders(&entry.path))
+            .map_err(|cause| Error::input(&entry.url, cause))?;
         for field in examined.schema.fields() {
-            known.add(field, &entry.url, "Adopt files of each type as a table of their own")?;
+            known.add(
+                field,
+                &entry.url,
+                "Adopt files of each type as a table of their own",
+            )?;
             // What the file itself holds is authenticated, and its folder's name is not.
             partition.remove(field.name());
         }
         examined.file.partition = partition;
     }
     known.add_partitions(files.iter().map(|examined| &examined.file.partition))?;
-    let lacking = |name: &&String| files.iter().any(|examined| examined.schema.column_with_name(name).is_none());
+    let lacking = |name: &&String| {
+        files
+            .iter()
+            .any(|examined| examined.schema.column_with_name(name).is_none())
+    };
     for name in known.names().filter(lacking).cloned().collect::<Vec<_>>() {
         known.allow_null(&name);
     }
-    let wrong: BTreeSet<_> = files.iter().flat_map(|examined| &examined.far_timestamps).cloned().collect();
+    let wrong: BTreeSet<_> = files
+        .iter()
+        .flat_map(|examined| &examined.far_timestamps)
+        .cloned()
+        .collect();
     for name in &wrong {
         progress.notice(&format!(
             "the column {name:?} is left out: it has INT96 timestamps before 1677 or after 2262, which the enclave \
@@ -179,8 +251,13 @@ fn schema(entries: &[Entry], files: &mut [Examined], progress: &dyn Progress) ->
         ));
     }
     let all = known.into_schema();
-    let schema =
-        Schema::new(all.fields().iter().filter(|field| !wrong.contains(field.name())).cloned().collect::<Vec<_>>());
+    let schema = Schema::new(
+        all.fields()
+            .iter()
+            .filter(|field| !wrong.contains(field.name()))
+            .cloned()
+            .collect::<Vec<_>>(),
+    );
     for (entry, examined) in entries.iter().zip(files) {
         columns::normalize(&mut examined.file.partition, &schema, &entry.url)?;
     }
@@ -190,12 +267,25 @@ fn schema(entries: &[Entry], files: &mut [Examined], progress: &dyn Progress) ->
 fn warn(files: &[Examined], progress: &dyn Progress) {
     let mut exposed: BTreeMap<&str, BTreeSet<&String>> = BTreeMap::new();
     for Examined { file, exposure, .. } in files {
-        exposed.entry("these columns are not encrypted").or_default().extend(&exposure.columns);
-        exposed.entry("these columns' bloom filters are not encrypted").or_default().extend(&exposure.bloom_filters);
-        exposed.entry("these columns' values are in the names of folders").or_default().extend(file.partition.keys());
+        exposed
+            .entry("these columns are not encrypted")
+            .or_default()
+            .extend(&exposure.columns);
+        exposed
+            .entry("these columns' bloom filters are not encrypted")
+            .or_default()
+            .extend(&exposure.bloom_filters);
+        exposed
+            .entry("these columns' values are in the names of folders")
+            .or_default()
+            .extend(file.partition.keys());
     }
     for (what, names) in exposed.iter().filter(|(_, names)| !names.is_empty()) {
-        let names = names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(", ");
+        let names = names
+            .iter()
+            .map(|name| name.as_str())
+            .collect::<Vec<_>>()
+            .join(", ");
         progress.notice(&format!("stored in the clear, since {what}: {names}"));
     }
     if files.iter().any(|examined| examined.exposure.footer) {

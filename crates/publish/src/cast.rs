@@ -17,8 +17,11 @@ pub(crate) fn cast_exactly(column: &ArrayRef, to: &DataType) -> Result<ArrayRef,
     let converted = cast_strictly(column, to)?;
     let is_rounded = match (from, to, finest(to)) {
         // Gaining or losing a zone may move a time, so only the change of unit can be cast back.
-        (DataType::Timestamp(_, zone), DataType::Timestamp(unit, other), _) if zone.is_some() != other.is_some() => {
-            return cast_exactly(column, &DataType::Timestamp(*unit, zone.clone())).map(|_| converted);
+        (DataType::Timestamp(_, zone), DataType::Timestamp(unit, other), _)
+            if zone.is_some() != other.is_some() =>
+        {
+            return cast_exactly(column, &DataType::Timestamp(*unit, zone.clone()))
+                .map(|_| converted);
         }
         // Text has many spellings of one value, so it is read again more finely, and not cast back.
         (_, _, Some(finest)) if from.is_string() => {
@@ -31,13 +34,19 @@ pub(crate) fn cast_exactly(column: &ArrayRef, to: &DataType) -> Result<ArrayRef,
         }
         _ => false,
     };
-    if is_rounded { Err(ArrowError::CastError("a value would be rounded".to_owned())) } else { Ok(converted) }
+    if is_rounded {
+        Err(ArrowError::CastError("a value would be rounded".to_owned()))
+    } else {
+        Ok(converted)
+    }
 }
 
 /// A type that keeps what `data_type` would cut from text.
 fn finest(data_type: &DataType) -> Option<DataType> {
     Some(match data_type {
-        DataType::Decimal32(..) | DataType::Decimal64(..) | DataType::Decimal128(..) => DataType::Decimal256(76, 38),
+        DataType::Decimal32(..) | DataType::Decimal64(..) | DataType::Decimal128(..) => {
+            DataType::Decimal256(76, 38)
+        }
         DataType::Date32 | DataType::Date64 => DataType::Timestamp(TimeUnit::Microsecond, None),
         DataType::Timestamp(_, zone) => DataType::Timestamp(TimeUnit::Nanosecond, zone.clone()),
         DataType::Time32(_) | DataType::Time64(_) => DataType::Time64(TimeUnit::Nanosecond),
@@ -47,5 +56,12 @@ fn finest(data_type: &DataType) -> Option<DataType> {
 
 /// A cast that fails where Arrow's default would give null.
 fn cast_strictly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
+    cast_with_options(
+        array,
+        to,
+        &CastOptions {
+            safe: false,
+            ..CastOptions::default()
+        },
+    )
 }

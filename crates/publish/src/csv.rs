@@ -1,7 +1,8 @@
 //! CSV as people save it.
 //!
-//! A [`CsvFile`] knows one file's delimiter and header. A [`Survey`] looks at every cell of every file before it gives
-//! a column a type. Where two readings are possible, the result is a refusal that names the flag which settles it.
+//! A [`CsvFile`] knows one file's delimiter and header. A [`Survey`] looks at every cell of every
+//! file before it gives a column a type. Where two readings are possible, the result is a refusal
+//! that names the flag which settles it.
 
 mod cells;
 mod convert;

@@ -21,7 +21,9 @@ pub enum Error {
     #[error("{0}")]
     Mismatch(String),
     /// Another command changed the same rows first.
-    #[error("another command changed {0} meanwhile, so this one changed nothing: see its history, and run this again")]
+    #[error(
+        "another command changed {0} meanwhile, so this one changed nothing: see its history, and run this again"
+    )]
     Conflict(Name),
     /// Stored bytes are not the ones that were written or adopted.
     #[error("integrity failure: {0}")]
@@ -47,7 +49,10 @@ impl Error {
     }
 
     pub(crate) fn input(file: impl Display, cause: impl Display) -> Self {
-        Self::Input { file: file.to_string(), cause: cause.to_string() }
+        Self::Input {
+            file: file.to_string(),
+            cause: cause.to_string(),
+        }
     }
 }
 
@@ -55,7 +60,12 @@ impl Error {
 pub(crate) fn some_of<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     const SHOWN: usize = 10;
     let mut items = items.into_iter();
-    let shown = items.by_ref().take(SHOWN).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");
+    let shown = items
+        .by_ref()
+        .take(SHOWN)
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ");
     match items.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),

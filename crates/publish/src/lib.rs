@@ -1,7 +1,8 @@
 //! Owner, trusted: turns an owner's files into encrypted tables, and looks after them.
 //!
-//! Every command of a [`Publisher`] writes new files under random names first, and then makes one commit in the
-//! catalog. A crash therefore leaves the old version whole, and a journal of the names for [`Publisher::gc`].
+//! Every command of a [`Publisher`] writes new files under random names first, and then makes one
+//! commit in the catalog. A crash therefore leaves the old version whole, and a journal of the
+//! names for [`Publisher::gc`].
 #![forbid(unsafe_code)]
 
 mod adopt;
@@ -23,7 +24,7 @@ pub use crate::csv::{CsvOptions, DecimalMark};
 pub use crate::error::{Error, Result};
 pub use crate::gc::Collected;
 pub use crate::publish::{PublishOptions, Published};
-pub use enclave_query_pages::{Codec, writer_properties};
 pub use crate::publisher::{Progress, Publisher};
 pub use crate::types::{parse_type, type_name};
 pub use crate::verify::{Damaged, Verification};
+pub use enclave_query_pages::{Codec, writer_properties};

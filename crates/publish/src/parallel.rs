@@ -12,7 +12,8 @@ pub(crate) fn transfers() -> usize {
     cores().max(8)
 }
 
-/// Maps `items` on `threads` threads and keeps their order. It stops early, with the error of the first that fails.
+/// Maps `items` on `threads` threads and keeps their order. It stops early, with the error of the
+/// first that fails.
 pub(crate) fn map<T: Sync, U: Send>(
     items: &[T],
     threads: usize,
@@ -23,12 +24,19 @@ pub(crate) fn map<T: Sync, U: Send>(
         let mut outcomes = Vec::new();
         loop {
             let index = next.fetch_add(1, Ordering::Relaxed);
-            let Some(item) = items.get(index) else { return outcomes };
-            outcomes.push((index, work(item).inspect_err(|_| next.store(items.len(), Ordering::Relaxed))));
+            let Some(item) = items.get(index) else {
+                return outcomes;
+            };
+            outcomes.push((
+                index,
+                work(item).inspect_err(|_| next.store(items.len(), Ordering::Relaxed)),
+            ));
         }
     };
     let mut outcomes: Vec<_> = thread::scope(|scope| {
-        let workers: Vec<_> = (0..threads.min(items.len())).map(|_| scope.spawn(worker)).collect();
+        let workers: Vec<_> = (0..threads.min(items.len()))
+            .map(|_| scope.spawn(worker))
+            .collect();
         workers.into_iter().flat_map(join).collect()
     });
     outcomes.sort_by_key(|(index, _)| *index);
@@ -36,5 +44,7 @@ pub(crate) fn map<T: Sync, U: Send>(
 }
 
 pub(crate) fn join<T>(thread: ScopedJoinHandle<'_, T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }

@@ -1,7 +1,7 @@
 //! Encrypts plain files as a table's next version.
 //!
-//! Inputs are read twice: first for their digests and their columns, so that nothing is written until the schema is
-//! certain, and then to be encrypted.
+//! Inputs are read twice: first for their digests and their columns, so that nothing is written
+//! until the schema is certain, and then to be encrypted.
 
 mod commit;
 mod encrypt;
@@ -25,7 +25,8 @@ use crate::{Codec, CsvOptions, Error, Progress, Publisher, Result};
 pub struct PublishOptions {
     /// Adds the inputs' rows, leaving out the inputs that the table already holds.
     pub append: bool,
-    /// The partition that the inputs belong to, as columns and values. Without `append`, they replace only that.
+    /// The partition that the inputs belong to, as columns and values. Without `append`, they
+    /// replace only that.
     pub partition: Vec<(String, String)>,
     /// Accepts inputs with more or fewer columns than the rest. What a file lacks is null.
     pub merge_columns: bool,
@@ -62,31 +63,53 @@ impl Publisher {
         progress: &dyn Progress,
     ) -> Result<Published> {
         let wrapper = self.owner.keyring().wrapper(options.key.as_deref())?;
-        let to = options.to.as_deref().map(enclave_query_storage::absolute_url).transpose()?;
+        let to = options
+            .to
+            .as_deref()
+            .map(enclave_query_storage::absolute_url)
+            .transpose()?;
         let mut partition = Partition::new();
         for (name, value) in &options.partition {
-            lake::set(&mut partition, name.clone(), value).map_err(|cause| Error::input("--partition", cause))?;
+            lake::set(&mut partition, name.clone(), value)
+                .map_err(|cause| Error::input("--partition", cause))?;
         }
         let before = self.owner.catalog().table(table)?;
-        let kept = before.manifest().filter(|_| options.append || !partition.is_empty());
+        let kept = before
+            .manifest()
+            .filter(|_| options.append || !partition.is_empty());
         if kept.is_some() && before.adoption().is_some() {
-            let cause = format!("{table} is adopted: add files to its folder, and run `adopt --refresh`");
+            let cause =
+                format!("{table} is adopted: add files to its folder, and run `adopt --refresh`");
             return Err(Error::Mismatch(cause));
         }
 
         let mut inputs = self.find_inputs(paths, &partition, progress)?;
-        let plan = plan::Plan::new(&mut inputs, kept.map(|manifest| &manifest.schema), options, progress)?;
+        let plan = plan::Plan::new(
+            &mut inputs,
+            kept.map(|manifest| &manifest.schema),
+            options,
+            progress,
+        )?;
         crate::columns::normalize(&mut partition, &plan.schema, "--partition")?;
         let mut left_out = Vec::new();
         if options.append {
             let held: HashSet<_> = before.inputs().iter().collect();
-            let again: Vec<_> = inputs.extract_if(.., |input| held.contains(&input.record())).collect();
+            let again: Vec<_> = inputs
+                .extract_if(.., |input| held.contains(&input.record()))
+                .collect();
             if !again.is_empty() {
-                progress.notice(&format!("{table} already holds {}", some_of(again.iter().map(|input| &input.name))));
+                progress.notice(&format!(
+                    "{table} already holds {}",
+                    some_of(again.iter().map(|input| &input.name))
+                ));
             }
             left_out.extend(again.iter().map(inputs::InputFile::record));
             if inputs.is_empty() {
-                return Ok(Published { schema: plan.schema, rows: 0, version: None });
+                return Ok(Published {
+                    schema: plan.schema,
+                    rows: 0,
+                    version: None,
+                });
             }
         }
         warn_of_copies(&inputs, progress);
@@ -94,21 +117,30 @@ impl Publisher {
             warn_of_lost_partitions(table, before.files(), &inputs, progress);
         }
         let records = inputs.iter().map(inputs::InputFile::record).collect();
-        let commit = commit::Commit::new(table, &before, options.append, partition, records, left_out)?;
+        let commit =
+            commit::Commit::new(table, &before, options.append, partition, records, left_out)?;
 
         // Each partition's inputs become neighbours, and otherwise keep their order.
         inputs.sort_by(|a, b| a.partition.cmp(&b.partition));
         progress.begin("encrypting", inputs.iter().map(|input| input.size).sum());
         self.journaled(|journal| {
-            let destination =
-                encrypt::Destination { journal, to: to.as_deref(), wrapper: &wrapper, codec: options.codec };
+            let destination = encrypt::Destination {
+                journal,
+                to: to.as_deref(),
+                wrapper: &wrapper,
+                codec: options.codec,
+            };
             let files = self.encrypt(&inputs, &plan, &destination, progress)?;
             let rows = files.iter().map(|file| file.rows).sum();
             let version = self.owner.catalog().commit(table, |now| {
                 self.owner.keyring().check_not_retired(&wrapper)?;
                 commit.onto(now, &plan.schema, files).map(Some)
             })?;
-            Ok(Published { schema: plan.schema.clone(), rows, version })
+            Ok(Published {
+                schema: plan.schema.clone(),
+                rows,
+                version,
+            })
         })
     }
 }
@@ -117,18 +149,35 @@ fn warn_of_copies(inputs: &[inputs::InputFile], progress: &dyn Progress) {
     let mut seen = HashMap::new();
     let copies: Vec<_> = inputs
         .iter()
-        .filter_map(|input| Some(format!("{} and {}", seen.insert(input.record(), &input.name)?, input.name)))
+        .filter_map(|input| {
+            Some(format!(
+                "{} and {}",
+                seen.insert(input.record(), &input.name)?,
+                input.name
+            ))
+        })
         .collect();
     if !copies.is_empty() {
-        progress.notice(&format!("these inputs have the same bytes, and the rows of both count: {}", some_of(copies)));
+        progress.notice(&format!(
+            "these inputs have the same bytes, and the rows of both count: {}",
+            some_of(copies)
+        ));
     }
 }
 
 /// Someone who names one partition's folder may expect the others to stay.
-fn warn_of_lost_partitions(table: &Name, old: &[DataFile], inputs: &[inputs::InputFile], progress: &dyn Progress) {
+fn warn_of_lost_partitions(
+    table: &Name,
+    old: &[DataFile],
+    inputs: &[inputs::InputFile],
+    progress: &dyn Progress,
+) {
     let given: HashSet<_> = inputs.iter().map(|input| &input.partition).collect();
-    let lost: HashSet<_> =
-        old.iter().map(|file| &file.partition).filter(|old| !old.is_empty() && !given.contains(old)).collect();
+    let lost: HashSet<_> = old
+        .iter()
+        .map(|file| &file.partition)
+        .filter(|old| !old.is_empty() && !given.contains(old))
+        .collect();
     if !lost.is_empty() {
         progress.notice(&format!(
             "this replaces all of {table}, and the inputs lack {} of its partitions. --partition replaces just one",

@@ -10,7 +10,8 @@ use crate::{Error, Result};
 const READ_SIZE: u64 = 4 << 20;
 const READS_IN_FLIGHT: usize = 4;
 
-/// An owner's folder and storage. Its commands block, so async code makes, uses and drops it on a blocking thread.
+/// An owner's folder and storage. Its commands block, so async code makes, uses and drops it on a
+/// blocking thread.
 #[derive(Debug)]
 pub struct Publisher {
     pub(crate) owner: Owner,
@@ -39,7 +40,11 @@ impl Publisher {
 
     /// Works for `owner`, whose storage the caller has opened.
     pub fn with_storage(owner: Owner, storage: Storage) -> Result<Self> {
-        Ok(Self { owner, storage, runtime: Runtime::new().map_err(Error::System)? })
+        Ok(Self {
+            owner,
+            storage,
+            runtime: Runtime::new().map_err(Error::System)?,
+        })
     }
 
     /// The owner.
@@ -73,9 +78,17 @@ impl Publisher {
         size: u64,
         mut take: impl FnMut(u64, Bytes) -> Result<()>,
     ) -> Result<()> {
-        let read =
-            |start: u64| async move { (start, self.storage.read(location, start..size.min(start + READ_SIZE)).await) };
-        let mut parts = stream::iter((0..size).step_by(READ_SIZE as usize)).map(read).buffered(READS_IN_FLIGHT);
+        let read = |start: u64| async move {
+            (
+                start,
+                self.storage
+                    .read(location, start..size.min(start + READ_SIZE))
+                    .await,
+            )
+        };
+        let mut parts = stream::iter((0..size).step_by(READ_SIZE as usize))
+            .map(read)
+            .buffered(READS_IN_FLIGHT);
         while let Some((offset, bytes)) = self.runtime.block_on(parts.next()) {
             take(offset, bytes?)?;
         }

@@ -20,8 +20,14 @@ fn named() -> [(&'static str, DataType); 11] {
         ("double", DataType::Float64),
         ("date", DataType::Date32),
         ("time", DataType::Time64(TimeUnit::Microsecond)),
-        ("timestamp", DataType::Timestamp(TimeUnit::Microsecond, None)),
-        ("timestamptz", DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into()))),
+        (
+            "timestamp",
+            DataType::Timestamp(TimeUnit::Microsecond, None),
+        ),
+        (
+            "timestamptz",
+            DataType::Timestamp(TimeUnit::Microsecond, Some("UTC".into())),
+        ),
     ]
 }
 
@@ -37,24 +43,36 @@ pub fn parse_type(text: &str) -> Result<DataType, String> {
     if let Some((_, found)) = named().into_iter().find(|(known, _)| *known == name) {
         return Ok(found);
     }
-    if let Some(sizes) = name.strip_prefix("decimal(").and_then(|rest| rest.strip_suffix(')')) {
+    if let Some(sizes) = name
+        .strip_prefix("decimal(")
+        .and_then(|rest| rest.strip_suffix(')'))
+    {
         let (precision, scale) = sizes.split_once(',').unwrap_or((sizes, "0"));
         return match (precision.parse::<u8>(), scale.parse::<u8>()) {
             (Ok(precision @ 1..=38), Ok(scale)) if scale <= precision => {
                 Ok(DataType::Decimal128(precision, scale as i8))
             }
-            _ => Err("a decimal has 1 to 38 digits, and no more than that after the point".to_owned()),
+            _ => Err(
+                "a decimal has 1 to 38 digits, and no more than that after the point".to_owned(),
+            ),
         };
     }
     let names = named().map(|(name, _)| name).join(", ");
-    text.parse().map_err(|_| format!("{text:?} is not a type: use {names}, decimal(DIGITS,SCALE), or an Arrow type"))
+    text.parse().map_err(|_| {
+        format!("{text:?} is not a type: use {names}, decimal(DIGITS,SCALE), or an Arrow type")
+    })
 }
 
 /// The name that [`parse_type`] reads as `data_type`.
 pub fn type_name(data_type: &DataType) -> String {
-    match (data_type, named().into_iter().find(|(_, known)| known == data_type)) {
+    match (
+        data_type,
+        named().into_iter().find(|(_, known)| known == data_type),
+    ) {
         (_, Some((name, _))) => name.to_owned(),
-        (DataType::Decimal128(precision, scale @ 0..), _) => format!("decimal({precision},{scale})"),
+        (DataType::Decimal128(precision, scale @ 0..), _) => {
+            format!("decimal({precision},{scale})")
+        }
         _ => data_type.to_string(),
     }
 }
@@ -75,8 +93,9 @@ pub(crate) fn map_leaves(field: &Field, replace: &mut dyn FnMut(&DataType) -> Da
     field.clone().with_data_type(data_type)
 }
 
-/// A file's columns as its writer meant them. The reader drops a time zone if the writer stored another unit than it
-/// was given, as pyarrow does with seconds, and widens a date to a type that other readers would take for a number.
+/// A file's columns as its writer meant them. The reader drops a time zone if the writer stored
+/// another unit than it was given, as pyarrow does with seconds, and widens a date to a type that
+/// other readers would take for a number.
 pub(crate) fn as_written(footer: &ArrowReaderMetadata) -> Vec<Field> {
     let mut written = Vec::new();
     for field in embedded_schema(footer).iter().flat_map(Schema::fields) {
@@ -90,15 +109,26 @@ pub(crate) fn as_written(footer: &ArrowReaderMetadata) -> Vec<Field> {
         (DataType::Timestamp(unit, Some(_)), Some((_, DataType::Timestamp(_, zone @ Some(_))))) => {
             DataType::Timestamp(*unit, zone)
         }
-        (DataType::Date64, Some((column, _))) if column.physical_type() == Type::INT32 => DataType::Date32,
+        (DataType::Date64, Some((column, _))) if column.physical_type() == Type::INT32 => {
+            DataType::Date32
+        }
         _ => read.clone(),
     };
-    footer.schema().fields().iter().map(|field| map_leaves(field, &mut restore)).collect()
+    footer
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| map_leaves(field, &mut restore))
+        .collect()
 }
 
 fn embedded_schema(footer: &ArrowReaderMetadata) -> Option<Schema> {
     let pairs = footer.metadata().file_metadata().key_value_metadata()?;
-    let text = pairs.iter().find(|pair| pair.key == ARROW_SCHEMA_META_KEY)?.value.as_ref()?;
+    let text = pairs
+        .iter()
+        .find(|pair| pair.key == ARROW_SCHEMA_META_KEY)?
+        .value
+        .as_ref()?;
     try_schema_from_ipc_buffer(&BASE64_STANDARD.decode(text).ok()?).ok()
 }
 
@@ -110,14 +140,20 @@ pub(crate) fn without_dictionaries(field: &Field) -> Field {
     })
 }
 
-/// A field like `held` that takes the values of both, if they differ only in layout and in whether they may be null.
+/// A field like `held` that takes the values of both, if they differ only in layout and in whether
+/// they may be null.
 pub(crate) fn merge(held: &Field, new: &Field) -> Option<Field> {
-    use DataType::{Binary, BinaryView, LargeBinary, LargeList, LargeUtf8, List, Map, Null, Struct, Utf8, Utf8View};
+    use DataType::{
+        Binary, BinaryView, LargeBinary, LargeList, LargeUtf8, List, Map, Null, Struct, Utf8,
+        Utf8View,
+    };
     let child = |held: &FieldRef, new: &FieldRef| merge(held, new).map(Arc::new);
     let data_type = match (held.data_type(), new.data_type()) {
         (Null, other) | (other, Null) => other.clone(),
         (kept @ (Utf8 | LargeUtf8 | Utf8View), Utf8 | LargeUtf8 | Utf8View)
-        | (kept @ (Binary | LargeBinary | BinaryView), Binary | LargeBinary | BinaryView) => kept.clone(),
+        | (kept @ (Binary | LargeBinary | BinaryView), Binary | LargeBinary | BinaryView) => {
+            kept.clone()
+        }
         (List(a), List(b) | LargeList(b)) => List(child(a, b)?),
         (LargeList(a), List(b) | LargeList(b)) => LargeList(child(a, b)?),
         (DataType::FixedSizeList(a, size), DataType::FixedSizeList(b, other)) if size == other => {
@@ -125,10 +161,19 @@ pub(crate) fn merge(held: &Field, new: &Field) -> Option<Field> {
         }
         (Map(a, sorted), Map(b, other)) if sorted == other => Map(child(a, b)?, *sorted),
         (Struct(a), Struct(b)) if a.iter().map(|a| a.name()).eq(b.iter().map(|b| b.name())) => {
-            Struct(a.iter().zip(b).map(|(a, b)| child(a, b)).collect::<Option<_>>()?)
+            Struct(
+                a.iter()
+                    .zip(b)
+                    .map(|(a, b)| child(a, b))
+                    .collect::<Option<_>>()?,
+            )
         }
         (a, b) if a == b => a.clone(),
         _ => return None,
     };
-    Some(held.clone().with_data_type(data_type).with_nullable(held.is_nullable() || new.is_nullable()))
+    Some(
+        held.clone()
+            .with_data_type(data_type)
+            .with_nullable(held.is_nullable() || new.is_nullable()),
+    )
 }

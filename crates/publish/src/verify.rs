@@ -24,39 +24,65 @@ pub struct Damaged {
 }
 
 impl Publisher {
-    /// Checks every stored byte of a table's current version. It needs no key. An outage is an error, not damage.
+    /// Checks every stored byte of a table's current version. It needs no key. An outage is an
+    /// error, not damage.
     pub fn verify(&self, table: &Name, progress: &dyn Progress) -> Result<Verification> {
         let current = self.owner.catalog().current(table)?;
-        let (_, manifest) = current.ok_or_else(|| enclave_query_owner::Error::UnknownTable(table.clone()))?;
-        progress.begin("verifying", manifest.files.iter().map(|file| file.size).sum());
-        let damaged = parallel::map(&manifest.files, parallel::transfers(), |file| self.check(file, progress))?;
-        Ok(Verification { damaged: damaged.into_iter().flatten().collect(), manifest })
+        let (_, manifest) =
+            current.ok_or_else(|| enclave_query_owner::Error::UnknownTable(table.clone()))?;
+        progress.begin(
+            "verifying",
+            manifest.files.iter().map(|file| file.size).sum(),
+        );
+        let damaged = parallel::map(&manifest.files, parallel::transfers(), |file| {
+            self.check(file, progress)
+        })?;
+        Ok(Verification {
+            damaged: damaged.into_iter().flatten().collect(),
+            manifest,
+        })
     }
 
     fn check(&self, file: &DataFile, progress: &dyn Progress) -> Result<Vec<Damaged>> {
-        let damaged = |location: &str, cause: String| Ok(Damaged { url: self.storage.url_of(location)?, cause });
+        let damaged = |location: &str, cause: String| {
+            Ok(Damaged {
+                url: self.storage.url_of(location)?,
+                cause,
+            })
+        };
         let list_size = BlockList::stored_size(file.size);
         let mut wrong_sizes = Vec::new();
         for (location, committed) in [(&file.location, file.size), (&file.block_list, list_size)] {
             match self.runtime.block_on(self.storage.size(location))? {
                 Some(size) if size == committed => {}
-                Some(size) => wrong_sizes.push(damaged(location, format!("it has {size} bytes, and had {committed}"))),
+                Some(size) => wrong_sizes.push(damaged(
+                    location,
+                    format!("it has {size} bytes, and had {committed}"),
+                )),
                 None => wrong_sizes.push(damaged(location, "it is missing".to_owned())),
             }
         }
         if !wrong_sizes.is_empty() {
             return wrong_sizes.into_iter().collect();
         }
-        let stored = self.runtime.block_on(self.storage.read(&file.block_list, 0..list_size))?;
+        let stored = self
+            .runtime
+            .block_on(self.storage.read(&file.block_list, 0..list_size))?;
         let Ok(blocks) = BlockList::open(&stored, file) else {
-            let cause = format!("it is not the block list of {}", self.storage.url_of(&file.location)?);
+            let cause = format!(
+                "it is not the block list of {}",
+                self.storage.url_of(&file.location)?
+            );
             return Ok(vec![damaged(&file.block_list, cause)?]);
         };
         let mut offsets = Vec::new();
         self.read_through(&file.location, file.size, |start, bytes| {
-            let each = (start..).step_by(BLOCK_SIZE as usize).zip(bytes.chunks(BLOCK_SIZE as usize));
+            let each = (start..)
+                .step_by(BLOCK_SIZE as usize)
+                .zip(bytes.chunks(BLOCK_SIZE as usize));
             offsets.extend(
-                each.filter(|(offset, block)| blocks.verify(*offset, block).is_err()).map(|(offset, _)| offset),
+                each.filter(|(offset, block)| blocks.verify(*offset, block).is_err())
+                    .map(|(offset, _)| offset),
             );
             progress.advance(bytes.len() as u64);
             Ok(())
@@ -64,7 +90,10 @@ impl Publisher {
         let cause = match offsets[..] {
             [] => return Ok(Vec::new()),
             [offset] => Damage::Block(offset).to_string(),
-            _ => format!("the blocks at bytes {} do not match their digests", some_of(offsets)),
+            _ => format!(
+                "the blocks at bytes {} do not match their digests",
+                some_of(offsets)
+            ),
         };
         Ok(vec![damaged(&file.location, cause)?])
     }

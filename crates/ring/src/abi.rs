@@ -1,25 +1,26 @@
 //! The ring's layout and rules.
 //!
 //! # Layout
-//! The host allocates [`SIZE`] bytes, aligned to a page: one [`Control`], and then the data slots. Everything in
-//! `Control` is an aligned 64-bit word, the only kind of access to untrusted memory that needs no further care under
-//! INTEL-SA-00615 and INTEL-SA-00657.
+//! The host allocates [`SIZE`] bytes, aligned to a page: one [`Control`], and then the data slots.
+//! Everything in `Control` is an aligned 64-bit word, the only kind of access to untrusted memory
+//! that needs no further care under INTEL-SA-00615 and INTEL-SA-00657.
 //!
-//! The enclave opens the EDP stream named [`STREAM`], whose peer address is the ring's address in decimal. A write to
-//! that stream wakes the host, and a read from it sleeps until the host wants the enclave to look at its completions.
+//! The enclave opens the EDP stream named [`STREAM`], whose peer address is the ring's address in
+//! decimal. A write to that stream wakes the host, and a read from it sleeps until the host wants
+//! the enclave to look at its completions.
 //!
 //! # A request
-//! A request takes one free slot, and the slot's index is its id. The enclave writes the input to the slot, appends a
-//! [`Submission`], and advances [`Control::submitted`]. The slot is then the host's, until it has written the output
-//! over the input, appended a [`Completion`], and advanced [`Control::completed`]. Requests complete in any order. The
-//! counters never wrap, and entry *n* is at *n* modulo [`SLOTS`]. A queue has an entry for each slot, so it never
-//! fills.
+//! A request takes one free slot, and the slot's index is its id. The enclave writes the input to
+//! the slot, appends a [`Submission`], and advances [`Control::submitted`]. The slot is then the
+//! host's, until it has written the output over the input, appended a [`Completion`], and advanced
+//! [`Control::completed`]. Requests complete in any order. The counters never wrap, and entry *n*
+//! is at *n* modulo [`SLOTS`]. A queue has an entry for each slot, so it never fills.
 //!
 //! # What the enclave must not trust
-//! Anything. The host can change any byte at any moment. So the enclave keeps its own counters and its own
-//! [`Ledger`](crate::ledger::Ledger) of what it asked for, reads each word once, and copies output in before it looks
-//! at it. The ring gives output no authenticity: digests and TLS do that. The enclave puts only ciphertext and public
-//! values here.
+//! Anything. The host can change any byte at any moment. So the enclave keeps its own counters and
+//! its own [`Ledger`](crate::ledger::Ledger) of what it asked for, reads each word once, and copies
+//! output in before it looks at it. The ring gives output no authenticity: digests and TLS do that.
+//! The enclave puts only ciphertext and public values here.
 
 use std::ops::Range;
 use std::sync::atomic::AtomicU64;
@@ -44,17 +45,21 @@ pub const SIZE: usize = slot_bytes(SLOTS - 1).end;
 pub struct Control {
     /// Written by the enclave: how many submissions it has made.
     pub submitted: Word,
-    /// Written by the enclave: how many of its threads have nothing to do. While none has, the host need not wake it.
+    /// Written by the enclave: how many of its threads have nothing to do. While none has, the host
+    /// need not wake it.
     pub idle_threads: Word,
-    /// Written by the enclave: nonzero while a thread looks for completions without pause, and so need not be woken.
+    /// Written by the enclave: nonzero while a thread looks for completions without pause, and so
+    /// need not be woken.
     pub watching: Word,
-    /// Written by the enclave: how many completions it has collected. The host wakes it for one that has waited long.
+    /// Written by the enclave: how many completions it has collected. The host wakes it for one
+    /// that has waited long.
     pub collected: Word,
     /// Written by the host: how many submissions it has taken.
     pub taken: Word,
     /// Written by the host: how many completions it has made.
     pub completed: Word,
-    /// Written by the host: nonzero when it has stopped polling, and must be woken to see a submission.
+    /// Written by the host: nonzero when it has stopped polling, and must be woken to see a
+    /// submission.
     pub host_asleep: Word,
     /// The buffer of reads and writes on the stream. Its value means nothing.
     pub signal: Word,
@@ -78,17 +83,19 @@ pub const fn slot_bytes(slot: usize) -> Range<usize> {
     start..start + size
 }
 
-/// What the enclave can ask for. The enclave chooses the numbers of sockets, spill files and uploads, and never
-/// reuses one.
+/// What the enclave can ask for. The enclave chooses the numbers of sockets, spill files and
+/// uploads, and never reuses one.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
-    /// Output: the deployment, the number of threads to run queries on, and the workers' addresses, as a JSON array.
+    /// Output: the deployment, the number of threads to run queries on, and the workers' addresses,
+    /// as a JSON array.
     Deployment,
     /// Output: the quoting enclave's TARGETINFO.
     TargetInfo,
     /// Input: a REPORT. Output: its quote.
     Quote,
-    /// Input: an owner's name, a slash, and a location in its storage. Output: exactly the bytes asked for.
+    /// Input: an owner's name, a slash, and a location in its storage. Output: exactly the bytes
+    /// asked for.
     Read {
         /// Where in the file to start.
         offset: u64,
@@ -97,7 +104,8 @@ pub enum Operation {
     Connect(u64),
     /// Input: a worker's address. Connects this socket to it.
     ConnectWorker(u64),
-    /// Connects this socket to the next analyst, or a worker's to the next enclave. [`MISSING`] means that there will be no more.
+    /// Connects this socket to the next analyst, or a worker's to the next enclave. [`MISSING`]
+    /// means that there will be no more.
     Accept(u64),
     /// Input: bytes, all of which are sent on this socket.
     Send(u64),
@@ -165,20 +173,25 @@ pub const FAILED: u16 = 2;
 pub const MAX_REASON: u32 = 1024;
 
 impl Operation {
-    /// Whether it takes a large slot. Spilling writes take small ones, so that they never wait behind read-ahead.
+    /// Whether it takes a large slot. Spilling writes take small ones, so that they never wait
+    /// behind read-ahead.
     pub fn is_large(self) -> bool {
-        matches!(self, Self::Read { .. } | Self::ReadSpill { .. } | Self::Append(_))
+        matches!(
+            self,
+            Self::Read { .. } | Self::ReadSpill { .. } | Self::Append(_)
+        )
     }
 
-    /// Whether the host wakes even a busy enclave when it completes, as it must for an analyst to be heard.
+    /// Whether the host wakes even a busy enclave when it completes, as it must for an analyst to
+    /// be heard.
     pub fn is_urgent(self) -> bool {
         !self.is_large() && !matches!(self, Self::WriteSpill { .. })
     }
 }
 
 impl Submission {
-    /// The four words of a queue entry: the operation's code above the slot, the output's length above the input's, and
-    /// two arguments.
+    /// The four words of a queue entry: the operation's code above the slot, the output's length
+    /// above the input's, and two arguments.
     pub fn encode(self) -> [u64; 4] {
         let (code, a, b) = match self.operation {
             Operation::Deployment => (0, 0, 0),
@@ -199,7 +212,12 @@ impl Submission {
             Operation::Abandon(upload) => (15, upload, 0),
             Operation::ConnectWorker(socket) => (16, socket, 0),
         };
-        [code << 16 | u64::from(self.slot), u64::from(self.output) << 32 | u64::from(self.input), a, b]
+        [
+            code << 16 | u64::from(self.slot),
+            u64::from(self.output) << 32 | u64::from(self.input),
+            a,
+            b,
+        ]
     }
 
     /// The inverse of [`Submission::encode`], for a known operation whose lengths fit its slot.
@@ -224,9 +242,17 @@ impl Submission {
             16 => Operation::ConnectWorker(a),
             _ => return None,
         };
-        let (slot, input, output) = (head as u16, lengths as u32, (lengths >> 32) as u32);
-        let fits = usize::from(slot) < SLOTS && input.max(output) as usize <= slot_bytes(slot.into()).len();
-        fits.then_some(Self { slot, operation, input, output })
+        let slot = head as u16;
+        let input = lengths as u32;
+        let output = (lengths >> 32) as u32;
+        let fits = usize::from(slot) < SLOTS
+            && input.max(output) as usize <= slot_bytes(slot.into()).len();
+        fits.then_some(Self {
+            slot,
+            operation,
+            input,
+            output,
+        })
     }
 }
 
@@ -238,6 +264,10 @@ impl Completion {
 
     /// The inverse of [`Completion::encode`]. Nothing in the result is checked.
     pub fn decode(word: u64) -> Self {
-        Self { slot: word as u16, status: (word >> 16) as u16, length: (word >> 32) as u32 }
+        Self {
+            slot: word as u16,
+            status: (word >> 16) as u16,
+            length: (word >> 32) as u32,
+        }
     }
 }

@@ -16,10 +16,12 @@ const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// How long after the last submission the host goes on polling.
 const POLL_PATIENCE: Duration = Duration::from_millis(100);
 
-/// How long a completion may wait for a busy enclave to come by. Its threads may all be at work that reads nothing.
+/// How long a completion may wait for a busy enclave to come by. Its threads may all be at work
+/// that reads nothing.
 const COLLECTION_PATIENCE: Duration = Duration::from_millis(20);
 
-/// The ring's memory, and the two ways of waking. The memory is never unmapped, since an enclave may still use it.
+/// The ring's memory, and the two ways of waking. The memory is never unmapped, since an enclave
+/// may still use it.
 pub struct Ring {
     address: usize,
     /// Whether the enclave has asked the host to look.
@@ -29,7 +31,8 @@ pub struct Ring {
     completed: Mutex<u64>,
 }
 
-/// The requests of a [`Ring`], in order. It blocks until there is one, and ends if the enclave submits nonsense.
+/// The requests of a [`Ring`], in order. It blocks until there is one, and ends if the enclave
+/// submits nonsense.
 pub struct Requests {
     ring: Arc<Ring>,
     taken: u64,
@@ -46,9 +49,11 @@ pub struct Request {
 impl Ring {
     /// Maps a ring.
     pub fn new() -> io::Result<(Arc<Self>, Requests)> {
-        let (protection, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        let protection = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
         // SAFETY: a fresh anonymous mapping overlaps nothing.
-        let address = unsafe { libc::mmap(std::ptr::null_mut(), abi::SIZE, protection, flags, -1, 0) };
+        let address =
+            unsafe { libc::mmap(std::ptr::null_mut(), abi::SIZE, protection, flags, -1, 0) };
         if address == libc::MAP_FAILED {
             return Err(io::Error::last_os_error());
         }
@@ -58,7 +63,14 @@ impl Ring {
             enclave_signal: Default::default(),
             completed: Mutex::new(0),
         });
-        Ok((ring.clone(), Requests { ring, taken: 0, looked: (0, Instant::now()) }))
+        Ok((
+            ring.clone(),
+            Requests {
+                ring,
+                taken: 0,
+                looked: (0, Instant::now()),
+            },
+        ))
     }
 
     /// Where the ring is.
@@ -68,7 +80,8 @@ impl Ring {
 
     /// Its queues and counters.
     pub fn control(&self) -> &Control {
-        // SAFETY: the mapping starts with a page-aligned `Control`, and any bytes are valid atomic words.
+        // SAFETY: the mapping starts with a page-aligned `Control`, and any bytes are valid atomic
+        // words.
         unsafe { &*(self.address as *const Control) }
     }
 
@@ -87,7 +100,11 @@ impl Ring {
     /// Call this when the enclave reads from the ring's stream.
     pub fn poll_enclave_woken(&self, context: &mut Context<'_>) -> Poll<()> {
         self.enclave_signal.1.register(context.waker());
-        if std::mem::take(&mut *lock(&self.enclave_signal.0)) { Poll::Ready(()) } else { Poll::Pending }
+        if std::mem::take(&mut *lock(&self.enclave_signal.0)) {
+            Poll::Ready(())
+        } else {
+            Poll::Pending
+        }
     }
 
     /// Appends a completion to the queue.
@@ -135,10 +152,15 @@ impl Iterator for Requests {
             }
             control.host_asleep.0.store(0, SeqCst);
         }
-        let words = control.submissions[self.taken as usize % SLOTS].each_ref().map(|word| word.load(Relaxed));
+        let words = control.submissions[self.taken as usize % SLOTS]
+            .each_ref()
+            .map(|word| word.load(Relaxed));
         self.taken += 1;
         control.taken.0.store(self.taken, SeqCst);
-        Some(Request { ring: self.ring.clone(), submission: Submission::decode(words)? })
+        Some(Request {
+            ring: self.ring.clone(),
+            submission: Submission::decode(words)?,
+        })
     }
 }
 
@@ -168,17 +190,34 @@ impl Request {
     /// The whole slot.
     pub fn slot(&mut self) -> &mut [u8] {
         let bytes = abi::slot_bytes(self.submission.slot.into());
-        // SAFETY: `decode` checked that the slot is in the mapping. The enclave leaves a slot alone from its submission
-        // to its completion, and submits it once in that time, so this request has it to itself.
-        unsafe { std::slice::from_raw_parts_mut((self.ring.address + bytes.start) as *mut u8, bytes.len()) }
+        // SAFETY: `decode` checked that the slot is in the mapping. The enclave leaves a slot alone
+        // from its submission to its completion, and submits it once in that time, so this request
+        // has it to itself.
+        unsafe {
+            std::slice::from_raw_parts_mut(
+                (self.ring.address + bytes.start) as *mut u8,
+                bytes.len(),
+            )
+        }
     }
 
     /// Hands the slot back, with `length` bytes of output.
     pub fn complete(self, status: u16, length: usize) {
-        self.ring.post(Completion { slot: self.submission.slot, status, length: length as u32 });
-        let Control { idle_threads, watching, host_asleep, .. } = self.ring.control();
+        self.ring.post(Completion {
+            slot: self.submission.slot,
+            status,
+            length: length as u32,
+        });
+        let Control {
+            idle_threads,
+            watching,
+            host_asleep,
+            ..
+        } = self.ring.control();
         let is_set = |word: &Word| word.0.load(SeqCst) != 0;
-        if !is_set(watching) && (self.operation().is_urgent() || is_set(idle_threads) || is_set(host_asleep)) {
+        if !is_set(watching)
+            && (self.operation().is_urgent() || is_set(idle_threads) || is_set(host_asleep))
+        {
             self.ring.wake_enclave();
         }
     }

@@ -34,7 +34,8 @@ pub enum Violation {
 #[derive(Debug)]
 pub struct Ledger {
     slots: Vec<State>,
-    /// The free small slots, and the free large ones. The last freed is the first reused, while it is still in cache.
+    /// The free small slots, and the free large ones. The last freed is the first reused, while it
+    /// is still in cache.
     free: [Vec<u16>; 2],
     submitted: u64,
     completed: u64,
@@ -66,7 +67,12 @@ impl Default for Ledger {
     fn default() -> Self {
         let numbers = |slots: std::ops::Range<usize>| slots.rev().map(|slot| slot as u16).collect();
         let free = [numbers(LARGE_SLOTS..SLOTS), numbers(0..LARGE_SLOTS)];
-        Self { slots: (0..SLOTS).map(|_| State::Ours).collect(), free, submitted: 0, completed: 0 }
+        Self {
+            slots: (0..SLOTS).map(|_| State::Ours).collect(),
+            free,
+            submitted: 0,
+            completed: 0,
+        }
     }
 }
 
@@ -76,7 +82,8 @@ impl Ledger {
         self.free[usize::from(large)].pop()
     }
 
-    /// Records that `slot` is the host's, and may come back with `limit` bytes. Returns the submission's number.
+    /// Records that `slot` is the host's, and may come back with `limit` bytes. Returns the
+    /// submission's number.
     pub fn submit(&mut self, slot: u16, limit: u32) -> u64 {
         self.slots[usize::from(slot)] = State::InFlight { limit, waker: None };
         self.submitted += 1;
@@ -99,7 +106,10 @@ impl Ledger {
 
     /// Checks and records the next completion.
     pub fn complete(&mut self, completion: Completion) -> Result<Settled, Violation> {
-        let state = self.slots.get_mut(usize::from(completion.slot)).ok_or(Violation::Slot)?;
+        let state = self
+            .slots
+            .get_mut(usize::from(completion.slot))
+            .ok_or(Violation::Slot)?;
         let settled = match state {
             State::Ours | State::Complete(_) => return Err(Violation::Slot),
             State::Abandoned => Settled::Release(completion.slot),
@@ -135,7 +145,11 @@ impl Ledger {
     pub fn release(&mut self, slot: u16) -> bool {
         let state = &mut self.slots[usize::from(slot)];
         let is_free = !matches!(state, State::InFlight { .. });
-        *state = if is_free { State::Ours } else { State::Abandoned };
+        *state = if is_free {
+            State::Ours
+        } else {
+            State::Abandoned
+        };
         if is_free {
             self.free[usize::from(usize::from(slot) < LARGE_SLOTS)].push(slot);
         }

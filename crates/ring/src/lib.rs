@@ -1,7 +1,8 @@
-//! Both sides: the queues and data slots in untrusted memory through which an enclave does all its I/O.
+//! Both sides: the queues and data slots in untrusted memory through which an enclave does all its
+//! I/O.
 //!
-//! [`abi`] is the specification. The `enclave` module is the end that trusts nothing, and the `host` module is the
-//! runner's end. Each is compiled only for its own side.
+//! [`abi`] is the specification. The `enclave` module is the end that trusts nothing, and the
+//! `host` module is the runner's end. Each is compiled only for its own side.
 #![cfg_attr(target_env = "sgx", feature(sgx_platform))]
 #![allow(unsafe_code)]
 

@@ -18,7 +18,11 @@ enum Step {
 
 fn step() -> impl Strategy<Value = Step> {
     let completion =
-        (0..6_u16, 0..4_u16, 0..12_u32).prop_map(|(slot, status, length)| Completion { slot, status, length });
+        (0..6_u16, 0..4_u16, 0..12_u32).prop_map(|(slot, status, length)| Completion {
+            slot,
+            status,
+            length,
+        });
     prop_oneof![
         (0..10_u32).prop_map(Step::Submit),
         completion.prop_map(Step::Complete),
@@ -33,7 +37,8 @@ proptest! {
     fn a_slot_has_one_request_at_a_time_and_its_output_keeps_its_limit(steps in prop::collection::vec(step(), 0..200)) {
         let mut ledger = Ledger::default();
         // The requests that someone waits for, and the slots that the host has.
-        let (mut limits, mut with_host) = (HashMap::new(), Vec::new());
+        let mut limits = HashMap::new();
+        let mut with_host = Vec::new();
         for step in steps {
             match step {
                 Step::Submit(limit) => {
@@ -77,16 +82,30 @@ fn the_count_of_completions_lies_between_the_last_one_and_that_of_submissions() 
     let mut ledger = Ledger::default();
     let slots = [(); 3].map(|()| ledger.reserve(false).unwrap());
     assert_eq!(slots.map(|slot| ledger.submit(slot, 0)), [0, 1, 2]);
-    ledger.complete(Completion { slot: slots[1], status: abi::DONE, length: 0 }).unwrap();
+    ledger
+        .complete(Completion {
+            slot: slots[1],
+            status: abi::DONE,
+            length: 0,
+        })
+        .unwrap();
     assert_eq!(ledger.new_completions(3), Ok(1..3));
-    assert_eq!([0, 4].map(|count| ledger.new_completions(count)), [Err(Violation::Count), Err(Violation::Count)]);
+    assert_eq!(
+        [0, 4].map(|count| ledger.new_completions(count)),
+        [Err(Violation::Count), Err(Violation::Count)]
+    );
 }
 
 #[test]
 fn slots_neither_overlap_nor_break_alignment() {
-    let ends = (0..abi::SLOTS).map(abi::slot_bytes).try_fold(size_of::<abi::Control>(), |end, bytes| {
-        (bytes.start == end && bytes.start.is_multiple_of(4096)).then_some(bytes.end)
-    });
+    let ends = (0..abi::SLOTS)
+        .map(abi::slot_bytes)
+        .try_fold(size_of::<abi::Control>(), |end, bytes| {
+            (bytes.start == end && bytes.start.is_multiple_of(4096)).then_some(bytes.end)
+        });
     assert_eq!(ends, Some(abi::SIZE));
-    assert!(Operation::Read { offset: 0 }.is_large() && abi::slot_bytes(0).len() == abi::LARGE_SLOT_SIZE);
+    assert!(
+        Operation::Read { offset: 0 }.is_large()
+            && abi::slot_bytes(0).len() == abi::LARGE_SLOT_SIZE
+    );
 }

@@ -1,4 +1,5 @@
-//! The global allocator: short free lists for each thread, in front of the [`heap`] and its one lock.
+//! The global allocator: short free lists for each thread, in front of the [`heap`] and its one
+//! lock.
 
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr;
@@ -27,14 +28,18 @@ struct FreeList {
     bytes: usize,
 }
 
-/// The index and size of the class of `size`: steps of 16 bytes up to 128, and then four steps to each doubling.
+/// The index and size of the class of `size`: steps of 16 bytes up to 128, and then four steps to
+/// each doubling.
 const fn class_of(size: usize) -> (usize, usize) {
     let last = size - 1;
     if size <= 128 {
         return (last / 16, (last | 15) + 1);
     }
     let shift = last.ilog2() as usize - 2;
-    (4 * (shift - 4) + (last >> shift), ((last >> shift) + 1) << shift)
+    (
+        4 * (shift - 4) + (last >> shift),
+        ((last >> shift) + 1) << shift,
+    )
 }
 
 /// The index of the class that holds `layout`, and the layout of that class's blocks.
@@ -43,7 +48,9 @@ fn class(layout: Layout) -> Option<(usize, Layout)> {
     (layout.size() <= LARGEST_CLASS && layout.align() <= ALIGNMENT).then(|| {
         let (index, size) = class_of(layout.size());
         // SAFETY: the alignment is a power of two, and the size is small.
-        (index, unsafe { Layout::from_size_align_unchecked(size, ALIGNMENT) })
+        (index, unsafe {
+            Layout::from_size_align_unchecked(size, ALIGNMENT)
+        })
     })
 }
 
@@ -55,21 +62,26 @@ unsafe fn free_list(index: usize) -> &'static mut FreeList {
     unsafe { &mut (*Thread::current().free_lists.get()).0[index] }
 }
 
-// SAFETY: each block comes from the heap with its class's layout or its own, and goes back with the same one. A listed
-// block is free, and is large and aligned enough for a pointer. `alloc_zeroed` keeps its default, which always writes
-// the zeroes: the host chose the heap's first contents.
+// SAFETY: each block comes from the heap with its class's layout or its own, and goes back with the
+// same one. A listed block is free, and is large and aligned enough for a pointer. `alloc_zeroed`
+// keeps its default, which always writes the zeroes: the host chose the heap's first contents.
 unsafe impl GlobalAlloc for Allocator {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: see above.
         unsafe {
-            let Some((index, layout)) = class(layout) else { return heap::allocate(layout) };
+            let Some((index, layout)) = class(layout) else {
+                return heap::allocate(layout);
+            };
             let list = free_list(index);
             let block = list.head;
             if block.is_null() {
                 return heap::allocate(layout);
             }
-            *list = FreeList { head: block.cast::<*mut u8>().read(), bytes: list.bytes.wrapping_sub(layout.size()) };
+            *list = FreeList {
+                head: block.cast::<*mut u8>().read(),
+                bytes: list.bytes.wrapping_sub(layout.size()),
+            };
             block
         }
     }
@@ -78,13 +90,18 @@ unsafe impl GlobalAlloc for Allocator {
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         // SAFETY: see above.
         unsafe {
-            let Some((index, layout)) = class(layout) else { return heap::free(block, layout) };
+            let Some((index, layout)) = class(layout) else {
+                return heap::free(block, layout);
+            };
             let list = free_list(index);
             if list.bytes >= LIST_BYTES {
                 return heap::free(block, layout);
             }
             block.cast::<*mut u8>().write(list.head);
-            *list = FreeList { head: block, bytes: list.bytes.wrapping_add(layout.size()) };
+            *list = FreeList {
+                head: block,
+                bytes: list.bytes.wrapping_add(layout.size()),
+            };
         }
     }
 

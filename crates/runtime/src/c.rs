@@ -18,16 +18,23 @@ extern "C" fn malloc(size: usize) -> *mut c_void {
 
 #[unsafe(no_mangle)]
 extern "C" fn calloc(count: usize, size: usize) -> *mut c_void {
-    count.checked_mul(size).and_then(|size| allocate(size, alloc_zeroed)).unwrap_or(ptr::null_mut())
+    count
+        .checked_mul(size)
+        .and_then(|size| allocate(size, alloc_zeroed))
+        .unwrap_or(ptr::null_mut())
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn free(data: *mut c_void) {
     if !data.is_null() {
-        // SAFETY: C frees only what `allocate` returned, which has its layout's size just before it.
+        // SAFETY: C frees only what `allocate` returned, which has its layout's size just before
+        // it.
         unsafe {
             let block = data.cast::<u8>().sub(HEADER);
-            dealloc(block, Layout::from_size_align_unchecked(block.cast::<usize>().read(), HEADER));
+            dealloc(
+                block,
+                Layout::from_size_align_unchecked(block.cast::<usize>().read(), HEADER),
+            );
         }
     }
 }

@@ -1,6 +1,8 @@
-//! A clock that does not leave the enclave: the time-stamp counter, scaled to agree with the host's clock.
+//! A clock that does not leave the enclave: the time-stamp counter, scaled to agree with the host's
+//! clock.
 //!
-//! The host controls both, so this time is good for statistics and time-outs, and for nothing that must be true.
+//! The host controls both, so this time is good for statistics and time-outs, and for nothing that
+//! must be true.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -17,7 +19,8 @@ const RATES: (u64, u64) = (1 << 28, 1 << 34);
 static VERSION: AtomicU64 = AtomicU64::new(0);
 static LINE: [AtomicU64; 4] = [const { AtomicU64::new(0) }; 4];
 
-/// The first reading of the host's clock: cycles, and nanoseconds. Only the writer of [`LINE`] uses it.
+/// The first reading of the host's clock: cycles, and nanoseconds. Only the writer of [`LINE`] uses
+/// it.
 static FIRST: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
 /// Time as a linear function of cycles, good for `lease` cycles from `cycles`.
@@ -30,7 +33,8 @@ struct Line {
 
 impl Line {
     fn after(&self, elapsed: u64) -> u64 {
-        self.nanoseconds.saturating_add(((u128::from(elapsed) * u128::from(self.rate)) >> 32) as u64)
+        self.nanoseconds
+            .saturating_add(((u128::from(elapsed) * u128::from(self.rate)) >> 32) as u64)
     }
 }
 
@@ -43,16 +47,28 @@ pub(crate) fn now(ask_host: impl Fn() -> u64) -> u64 {
             std::hint::spin_loop();
             continue;
         }
-        let line = Line { cycles: start, nanoseconds, rate, lease };
+        let line = Line {
+            cycles: start,
+            nanoseconds,
+            rate,
+            lease,
+        };
         let elapsed = cycles().wrapping_sub(line.cycles);
         if elapsed < line.lease {
             return line.after(elapsed);
         }
         // Never earlier than what the expired line may have told.
-        let (host, before) = (ask_host(), line.after(line.lease));
-        if VERSION.compare_exchange(version, version + 1, SeqCst, SeqCst).is_ok() {
+        let host = ask_host();
+        let before = line.after(line.lease);
+        if VERSION
+            .compare_exchange(version, version + 1, SeqCst, SeqCst)
+            .is_ok()
+        {
             let line = fit(version == 0, host, before);
-            for (word, value) in LINE.iter().zip([line.cycles, line.nanoseconds, line.rate, line.lease]) {
+            for (word, value) in
+                LINE.iter()
+                    .zip([line.cycles, line.nanoseconds, line.rate, line.lease])
+            {
                 word.store(value, SeqCst);
             }
             VERSION.store(version + 2, SeqCst);
@@ -69,7 +85,13 @@ fn fit(is_first: bool, host: u64, before: u64) -> Line {
         FIRST[1].store(host, Relaxed);
     }
     let span = cycles.wrapping_sub(FIRST[0].load(Relaxed));
-    let rate = (u128::from(host.saturating_sub(FIRST[1].load(Relaxed))) << 32) / u128::from(span.max(1));
+    let rate =
+        (u128::from(host.saturating_sub(FIRST[1].load(Relaxed))) << 32) / u128::from(span.max(1));
     let rate = rate.clamp(RATES.0.into(), RATES.1.into()) as u64;
-    Line { cycles, nanoseconds: host.max(before), rate, lease: span.min(LONGEST_LEASE) }
+    Line {
+        cycles,
+        nanoseconds: host.max(before),
+        rate,
+        lease: span.min(LONGEST_LEASE),
+    }
 }

@@ -1,6 +1,8 @@
-//! The events behind std's locks and parking. A thread leaves the enclave only to sleep, or to wake one that sleeps.
+//! The events behind std's locks and parking. A thread leaves the enclave only to sleep, or to wake
+//! one that sleeps.
 //!
-//! std treats any wake-up as possibly spurious, so a host that invents or withholds them can only slow the enclave.
+//! std treats any wake-up as possibly spurious, so a host that invents or withholds them can only
+//! slow the enclave.
 
 use std::arch::x86_64::_rdtsc;
 use std::os::fortanix_sgx::usercalls::raw::{EV_UNPARK, Error, WAIT_NO};
@@ -41,15 +43,24 @@ pub(crate) fn wait(timeout: u64, sleep: impl FnOnce() -> Returned) -> Returned {
     }
     let mut outcome = Returned(Error::WouldBlock as u64, 0);
     if timeout != WAIT_NO {
-        let (start, limit) = (cycles(), thread.spin_cycles.get().max(LEAST_SPIN_CYCLES));
+        let start = cycles();
+        let limit = thread.spin_cycles.get().max(LEAST_SPIN_CYCLES);
         while thread.event.load(Relaxed) == NONE && cycles().wrapping_sub(start) < limit {
             std::hint::spin_loop();
         }
-        if thread.event.compare_exchange(NONE, SLEEPING, SeqCst, SeqCst).is_ok() {
+        if thread
+            .event
+            .compare_exchange(NONE, SLEEPING, SeqCst, SeqCst)
+            .is_ok()
+        {
             outcome = sleep();
         }
     }
-    if thread.event.swap(NONE, SeqCst) == SENT { WOKEN } else { outcome }
+    if thread.event.swap(NONE, SeqCst) == SENT {
+        WOKEN
+    } else {
+        outcome
+    }
 }
 
 /// # Safety

@@ -1,7 +1,8 @@
-//! The enclave's heap, whose size is fixed at launch: how much of it is in use, and what happens when it runs out.
+//! The enclave's heap, whose size is fixed at launch: how much of it is in use, and what happens
+//! when it runs out.
 //!
-//! The last sixteenth is kept for small blocks. So it is nearly always a large allocation that fails, and there is
-//! then room to unwind the task that asked for it.
+//! The last sixteenth is kept for small blocks. So it is nearly always a large allocation that
+//! fails, and there is then room to unwind the task that asked for it.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::ptr;
@@ -13,7 +14,8 @@ static PEAK: AtomicUsize = AtomicUsize::new(0);
 
 const LARGEST_SMALL_BLOCK: usize = 16 * 1024;
 
-/// What std's allocator adds to each block, on the whole, and the alignment that it gives at no cost.
+/// What std's allocator adds to each block, on the whole, and the alignment that it gives at no
+/// cost.
 const OVERHEAD: usize = 16;
 
 const ROOM_TO_UNWIND: usize = 1024;
@@ -28,7 +30,8 @@ pub struct Exhausted {
 /// The heap's size in bytes.
 pub fn size() -> usize {
     unsafe extern "C" {
-        /// In std's entry code. The converter sets it, and it is measured and read-only from then on.
+        /// In std's entry code. The converter sets it, and it is measured and read-only from then
+        /// on.
         safe static HEAP_SIZE: usize;
     }
     HEAP_SIZE
@@ -52,24 +55,38 @@ pub fn reset_peak() {
 /// Makes a failed allocation unwind with [`Exhausted`], in place of ending the enclave.
 pub fn unwind_when_exhausted() {
     std::alloc::set_alloc_error_hook(|layout| {
-        // Unwinding allocates too. With no room for that, this hook would call itself until the stack overflowed.
-        if std::hint::black_box(&mut Vec::<u8>::new()).try_reserve_exact(ROOM_TO_UNWIND).is_err() {
+        // Unwinding allocates too. With no room for that, this hook would call itself until the
+        // stack overflowed.
+        if std::hint::black_box(&mut Vec::<u8>::new())
+            .try_reserve_exact(ROOM_TO_UNWIND)
+            .is_err()
+        {
             std::process::abort();
         }
-        std::panic::resume_unwind(Box::new(Exhausted { bytes: layout.size() }))
+        std::panic::resume_unwind(Box::new(Exhausted {
+            bytes: layout.size(),
+        }))
     });
 }
 
-/// What a block takes from the heap. Arrow aligns even a buffer of one value to 128 bytes, and the gaps between such
-/// buffers are mostly too small to use.
+/// What a block takes from the heap. Arrow aligns even a buffer of one value to 128 bytes, and the
+/// gaps between such buffers are mostly too small to use.
 fn cost(layout: Layout) -> usize {
-    layout.size() + OVERHEAD + if layout.align() > OVERHEAD { layout.align() } else { 0 }
+    layout.size()
+        + OVERHEAD
+        + if layout.align() > OVERHEAD {
+            layout.align()
+        } else {
+            0
+        }
 }
 
 /// # Safety
 /// As for [`GlobalAlloc::alloc`].
 pub(crate) unsafe fn allocate(layout: Layout) -> *mut u8 {
-    if layout.size() > LARGEST_SMALL_BLOCK && used().saturating_add(layout.size()) > size() - size() / 16 {
+    if layout.size() > LARGEST_SMALL_BLOCK
+        && used().saturating_add(layout.size()) > size() - size() / 16
+    {
         return ptr::null_mut();
     }
     // SAFETY: the caller's promise.

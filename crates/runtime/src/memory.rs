@@ -1,7 +1,9 @@
-//! `memcpy`, `memmove`, `memset` and `memcmp` with AVX2. They replace the toolchain's, whose string instructions take
-//! dozens of cycles to start, on the short values that a query moves and compares by the million.
+//! `memcpy`, `memmove`, `memset` and `memcmp` with AVX2. They replace the toolchain's, whose string
+//! instructions take dozens of cycles to start, on the short values that a query moves and compares
+//! by the million.
 //!
-//! Each covers a length with two or more accesses that may overlap, so none touches a byte outside its range.
+//! Each covers a length with two or more accesses that may overlap, so none touches a byte outside
+//! its range.
 
 use std::arch::asm;
 use std::arch::x86_64::{__m128i, __m256i, _mm_cmpeq_epi8, _mm_movemask_epi8, _mm256_set1_epi8};
@@ -10,7 +12,8 @@ use std::ffi::c_int;
 type Chunk = [__m256i; 4];
 const CHUNK: usize = size_of::<Chunk>();
 
-/// From this length on, the string instruction fills whole cache lines without reading them, and so is quicker.
+/// From this length on, the string instruction fills whole cache lines without reading them, and so
+/// is quicker.
 const LONG_FILL: usize = 2048;
 
 #[unsafe(no_mangle)]
@@ -21,7 +24,8 @@ unsafe extern "C" fn memcpy(to: *mut u8, from: *const u8, length: usize) -> *mut
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memmove(to: *mut u8, from: *const u8, length: usize) -> *mut u8 {
-    // SAFETY: both ranges are valid by C's contract, and each arm's type is no longer than `length`.
+    // SAFETY: both ranges are valid by C's contract, and each arm's type is no longer than
+    // `length`.
     unsafe {
         if length < 16 {
             match length {
@@ -59,8 +63,8 @@ unsafe fn move_ends<T>(to: *mut u8, from: *const u8, length: usize) {
 #[inline(always)]
 unsafe fn move_chunks(to: *mut u8, from: *const u8, length: usize) {
     let last = length.wrapping_sub(CHUNK);
-    // SAFETY: every offset is at most `last`. The ends are read first and written last, and the loop runs away from
-    // any overlap, so no byte is read after it was overwritten.
+    // SAFETY: every offset is at most `last`. The ends are read first and written last, and the
+    // loop runs away from any overlap, so no byte is read after it was overwritten.
     unsafe {
         let ends = (load::<Chunk>(from, 0), load::<Chunk>(from, last));
         if (to as usize).wrapping_sub(from as usize) >= length {
@@ -84,7 +88,8 @@ unsafe fn move_chunks(to: *mut u8, from: *const u8, length: usize) {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memset(to: *mut u8, byte: c_int, length: usize) -> *mut u8 {
     let word = u64::from(byte as u8).wrapping_mul(0x0101_0101_0101_0101);
-    // SAFETY: the range is valid by C's contract, each arm's type is no longer than `length`, and images have AVX2.
+    // SAFETY: the range is valid by C's contract, each arm's type is no longer than `length`, and
+    // images have AVX2.
     unsafe {
         match length {
             LONG_FILL.. => asm!(
@@ -129,11 +134,21 @@ unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, length: usize) ->
     // SAFETY: both ranges are valid by C's contract, and each load ends within `length`.
     unsafe {
         if length < 16 {
-            // Big-endian words compare as their bytes do, and bytes that two words share change nothing.
+            // Big-endian words compare as their bytes do, and bytes that two words share change
+            // nothing.
             let key = |bytes| match length {
-                8.. => (load::<u64>(bytes, 0).swap_bytes(), load::<u64>(bytes, length - 8).swap_bytes()),
-                4.. => (load::<u32>(bytes, 0).swap_bytes().into(), load::<u32>(bytes, length - 4).swap_bytes().into()),
-                2.. => (load::<u16>(bytes, 0).swap_bytes().into(), load::<u8>(bytes, length - 1).into()),
+                8.. => (
+                    load::<u64>(bytes, 0).swap_bytes(),
+                    load::<u64>(bytes, length - 8).swap_bytes(),
+                ),
+                4.. => (
+                    load::<u32>(bytes, 0).swap_bytes().into(),
+                    load::<u32>(bytes, length - 4).swap_bytes().into(),
+                ),
+                2.. => (
+                    load::<u16>(bytes, 0).swap_bytes().into(),
+                    load::<u8>(bytes, length - 1).into(),
+                ),
                 1 => (load::<u8>(bytes, 0).into(), 0),
                 0 => (0, 0),
             };
@@ -142,10 +157,12 @@ unsafe extern "C" fn memcmp(left: *const u8, right: *const u8, length: usize) ->
         let last = length - 16;
         let mut offset = 0;
         loop {
-            let equal = _mm_movemask_epi8(_mm_cmpeq_epi8(load(left, offset), load(right, offset))) as u16;
+            let equal =
+                _mm_movemask_epi8(_mm_cmpeq_epi8(load(left, offset), load(right, offset))) as u16;
             if equal != u16::MAX {
                 let first = offset.wrapping_add(equal.trailing_ones() as usize);
-                return c_int::from(load::<u8>(left, first)) - c_int::from(load::<u8>(right, first));
+                return c_int::from(load::<u8>(left, first))
+                    - c_int::from(load::<u8>(right, first));
             }
             if offset == last {
                 return 0;

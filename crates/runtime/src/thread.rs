@@ -1,6 +1,8 @@
-//! State for each TCS. The allocator and the usercall filter cannot use `thread_local!`, which uses both of them.
+//! State for each TCS. The allocator and the usercall filter cannot use `thread_local!`, which uses
+//! both of them.
 //!
-//! The converter puts one zeroed, measured page just below each TCS, and points GS at it. std uses its first 112 bytes.
+//! The converter puts one zeroed, measured page just below each TCS, and points GS at it. std uses
+//! its first 112 bytes.
 
 use std::arch::asm;
 use std::cell::{Cell, UnsafeCell};
@@ -27,7 +29,8 @@ impl Thread {
     #[inline]
     pub(crate) fn current() -> &'static Self {
         let tcs: usize;
-        // SAFETY: std's entry code stores at this offset the TCS address that the processor gave it.
+        // SAFETY: std's entry code stores at this offset the TCS address that the processor gave
+        // it.
         unsafe {
             asm!("mov {}, gs:0x68", out(reg) tcs, options(nostack, preserves_flags, pure, readonly));
             Self::of(tcs)
@@ -37,7 +40,8 @@ impl Thread {
     /// # Safety
     /// `tcs` is the address of one of this enclave's TCSs.
     pub(crate) unsafe fn of(tcs: usize) -> &'static Self {
-        // SAFETY: the page is the enclave's for its whole life, and is measured, so it starts as zeroes.
+        // SAFETY: the page is the enclave's for its whole life, and is measured, so it starts as
+        // zeroes.
         unsafe { &*((tcs - BELOW_TCS) as *const Self) }
     }
 

@@ -22,7 +22,14 @@ pub fn exits() -> u64 {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn __wrap_usercall(number: u64, a: u64, b: u64, abort: u64, c: u64, d: u64) -> Returned {
+unsafe extern "C" fn __wrap_usercall(
+    number: u64,
+    a: u64,
+    b: u64,
+    abort: u64,
+    c: u64,
+    d: u64,
+) -> Returned {
     match (number, a) {
         (TIME, _) => Returned(clock::now(|| leave(TIME, 0, 0).0), 0),
         (WAIT, EV_UNPARK) => events::wait(b, || leave(WAIT, EV_UNPARK, b)),

@@ -15,13 +15,20 @@ pub struct Cache {
 impl Cache {
     /// Opens `$ENCLAVE_QUERY_CACHE`, or else `enclave-query` in the user's cache folder.
     pub fn open() -> Result<Self> {
-        let root = match (env::var_os("ENCLAVE_QUERY_CACHE"), env::var_os("XDG_CACHE_HOME")) {
+        let root = match (
+            env::var_os("ENCLAVE_QUERY_CACHE"),
+            env::var_os("XDG_CACHE_HOME"),
+        ) {
             (Some(root), _) => PathBuf::from(root),
             (None, Some(caches)) => Path::new(&caches).join("enclave-query"),
-            (None, None) => env::home_dir().context("set HOME or ENCLAVE_QUERY_CACHE")?.join(".cache/enclave-query"),
+            (None, None) => env::home_dir()
+                .context("set HOME or ENCLAVE_QUERY_CACHE")?
+                .join(".cache/enclave-query"),
         };
         fs::create_dir_all(&root).with_context(|| format!("cannot create {}", root.display()))?;
-        Ok(Self { root: std::path::absolute(root)? })
+        Ok(Self {
+            root: std::path::absolute(root)?,
+        })
     }
 
     /// The cache's folder.
@@ -29,8 +36,14 @@ impl Cache {
         &self.root
     }
 
-    /// Returns the folder for `name` and `inputs`, which `fill` fills unless an earlier call did so to the end.
-    pub fn entry(&self, name: &str, inputs: &[&str], fill: impl FnOnce(&Path) -> Result<()>) -> Result<PathBuf> {
+    /// Returns the folder for `name` and `inputs`, which `fill` fills unless an earlier call did so
+    /// to the end.
+    pub fn entry(
+        &self,
+        name: &str,
+        inputs: &[&str],
+        fill: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<PathBuf> {
         let digest = blake3::hash(inputs.join("\0").as_bytes()).to_hex();
         let folder = self.root.join(format!("{name}-{}", &digest[..12]));
         let complete = folder.join(".complete");
@@ -52,6 +65,8 @@ impl Cache {
 pub(crate) fn cargo_home() -> Result<PathBuf> {
     match env::var_os("CARGO_HOME") {
         Some(home) => Ok(home.into()),
-        None => Ok(env::home_dir().context("set HOME or CARGO_HOME")?.join(".cargo")),
+        None => Ok(env::home_dir()
+            .context("set HOME or CARGO_HOME")?
+            .join(".cargo")),
     }
 }

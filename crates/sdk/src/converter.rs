@@ -11,7 +11,8 @@ use crate::{Cache, Run, vendor};
 const PACKAGE: (&str, &str) = ("fortanix-sgx-tools", "0.6.4");
 const PROGRAM: &str = "ftxsgx-elf2sgxs";
 
-/// The program's own dependencies. Its package has five times as many, for programs that we do not use.
+/// The program's own dependencies. Its package has five times as many, for programs that we do not
+/// use.
 const MANIFEST: &str = r#"
 [package]
 name = "ftxsgx-elf2sgxs"

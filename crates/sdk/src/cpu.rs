@@ -1,4 +1,5 @@
-//! The instructions that an image may use. CPUID faults in an enclave, so this is settled when it is built.
+//! The instructions that an image may use. CPUID faults in an enclave, so this is settled when it
+//! is built.
 
 use anyhow::{Result, bail, ensure};
 
@@ -18,7 +19,10 @@ macro_rules! detected {
 impl Cpu {
     /// Ice Lake servers and later, which are the processors with SGX2.
     pub fn production() -> Self {
-        Self { model: "icelake-server", extra: Vec::new() }
+        Self {
+            model: "icelake-server",
+            extra: Vec::new(),
+        }
     }
 
     /// What `ENCLAVE_QUERY_CPU` names (`production` or `native`), or else [`Cpu::native`].
@@ -26,35 +30,79 @@ impl Cpu {
         match std::env::var("ENCLAVE_QUERY_CPU").as_deref() {
             Ok("production") => Ok(Self::production()),
             Ok("native") | Err(_) => Self::native(),
-            Ok(other) => bail!("ENCLAVE_QUERY_CPU is `{other}`, but must be `production` or `native`"),
+            Ok(other) => {
+                bail!("ENCLAVE_QUERY_CPU is `{other}`, but must be `production` or `native`")
+            }
         }
     }
 
-    /// [`Cpu::production`] where this machine can run that, and else the most that it can run in the simulator.
+    /// [`Cpu::production`] where this machine can run that, and else the most that it can run in
+    /// the simulator.
     pub fn native() -> Result<Self> {
-        for (feature, present) in detected!("avx2", "bmi2", "fma", "aes", "pclmulqdq", "rdrand", "rdseed") {
-            ensure!(present, "this processor lacks {feature}, which enclave images need even in the simulator");
+        for (feature, present) in detected!(
+            "avx2",
+            "bmi2",
+            "fma",
+            "aes",
+            "pclmulqdq",
+            "rdrand",
+            "rdseed"
+        ) {
+            ensure!(
+                present,
+                "this processor lacks {feature}, which enclave images need even in the simulator"
+            );
         }
         let optional = detected!("adx", "aes", "pclmulqdq", "sha", "vaes", "vpclmulqdq");
-        let ice_lake =
-            detected!("avx512vl", "avx512bw", "avx512vbmi2", "avx512bitalg", "avx512vnni", "avx512ifma", "gfni");
-        if optional.iter().chain(&ice_lake).all(|(_, present)| *present) {
+        let ice_lake = detected!(
+            "avx512vl",
+            "avx512bw",
+            "avx512vbmi2",
+            "avx512bitalg",
+            "avx512vnni",
+            "avx512ifma",
+            "gfni"
+        );
+        if optional
+            .iter()
+            .chain(&ice_lake)
+            .all(|(_, present)| *present)
+        {
             return Ok(Self::production());
         }
-        let extra = optional.iter().filter(|(_, present)| *present).map(|(feature, _)| *feature).collect();
-        Ok(Self { model: "x86-64-v3", extra })
+        let extra = optional
+            .iter()
+            .filter(|(_, present)| *present)
+            .map(|(feature, _)| *feature)
+            .collect();
+        Ok(Self {
+            model: "x86-64-v3",
+            extra,
+        })
     }
 
     /// The compilers' flags that give a native program the same instructions: rustc's, then gcc's.
     pub fn native_flags(&self) -> (String, String) {
-        let extra: String = self.extra.iter().map(|feature| format!(" -Ctarget-feature=+{feature}")).collect();
+        let extra: String = self
+            .extra
+            .iter()
+            .map(|feature| format!(" -Ctarget-feature=+{feature}"))
+            .collect();
         (format!("-Ctarget-cpu={}{extra}", self.model), self.c_flag())
     }
 
-    /// The target's fences against load value injection cost 2-19x, and Ice Lake and later do not need them.
+    /// The target's fences against load value injection cost 2-19x, and Ice Lake and later do not
+    /// need them.
     pub(crate) fn rust_flags(&self) -> [String; 2] {
-        let extra: String = self.extra.iter().map(|feature| format!(",+{feature}")).collect();
-        [format!("-Ctarget-cpu={}", self.model), format!("-Ctarget-feature=-lvi-cfi,-lvi-load-hardening{extra}")]
+        let extra: String = self
+            .extra
+            .iter()
+            .map(|feature| format!(",+{feature}"))
+            .collect();
+        [
+            format!("-Ctarget-cpu={}", self.model),
+            format!("-Ctarget-feature=-lvi-cfi,-lvi-load-hardening{extra}"),
+        ]
     }
 
     pub(crate) fn c_flag(&self) -> String {

@@ -1,7 +1,8 @@
 //! Build time: everything between Rust source and a signed enclave image.
 //!
-//! [`Sdk::set_up`] prepares a cargo workspace for the enclave target. What it builds and downloads stays in a cache
-//! outside that workspace, which gets a link to the patched crates and one generated cargo configuration file.
+//! [`Sdk::set_up`] prepares a cargo workspace for the enclave target. What it builds and downloads
+//! stays in a cache outside that workspace, which gets a link to the patched crates and one
+//! generated cargo configuration file.
 #![forbid(unsafe_code)]
 
 mod cache;
@@ -42,12 +43,14 @@ pub struct Sdk {
     pub cpu: Cpu,
     /// The `enclave-query` command, which `cargo run` gives an enclave program to.
     pub command: PathBuf,
-    /// The folder that programs run in unless `ENCLAVE_QUERY_DIR` names another. The default is the current one.
+    /// The folder that programs run in unless `ENCLAVE_QUERY_DIR` names another. The default is the
+    /// current one.
     pub folder: Option<PathBuf>,
 }
 
 impl Sdk {
-    /// Builds whatever the cache lacks, and points the workspace at it. It is quick when there is nothing to do.
+    /// Builds whatever the cache lacks, and points the workspace at it. It is quick when there is
+    /// nothing to do.
     pub fn set_up(&self, cache: &Cache) -> Result<()> {
         program::require_system_packages()?;
         let sysroot = sysroot::build(cache, &self.cpu)?;
@@ -59,9 +62,15 @@ impl Sdk {
 
 /// Where cargo puts its output for the workspace at `root`.
 pub fn target_dir(root: &Path) -> Result<PathBuf> {
-    let metadata = command("cargo").current_dir(root).args(["metadata", "--no-deps", "--format-version=1"]).read()?;
+    let metadata = command("cargo")
+        .current_dir(root)
+        .args(["metadata", "--no-deps", "--format-version=1"])
+        .read()?;
     let metadata: serde_json::Value = serde_json::from_str(&metadata)?;
-    Ok(metadata["target_directory"].as_str().context("cargo names no target folder")?.into())
+    Ok(metadata["target_directory"]
+        .as_str()
+        .context("cargo names no target folder")?
+        .into())
 }
 
 fn link(original: &Path, link: &Path) -> Result<()> {

@@ -10,8 +10,16 @@ use crate::{Cache, Run, vendor};
 
 /// Each crate's name, version and patch.
 const PATCHES: [(&str, &str, &str); 3] = [
-    ("datafusion-distributed", "4.0.0", include_str!("../patches/datafusion-distributed-4.0.0.patch")),
-    ("ring", "0.17.14", include_str!("../patches/ring-0.17.14.patch")),
+    (
+        "datafusion-distributed",
+        "4.0.0",
+        include_str!("../patches/datafusion-distributed-4.0.0.patch"),
+    ),
+    (
+        "ring",
+        "0.17.14",
+        include_str!("../patches/ring-0.17.14.patch"),
+    ),
     ("url", "2.5.9", include_str!("../patches/url-2.5.9.patch")),
 ];
 
@@ -22,10 +30,16 @@ pub fn patched_crates() -> impl Iterator<Item = &'static str> {
 
 /// Returns a folder that holds each patched crate under its name.
 pub(crate) fn apply(cache: &Cache) -> Result<PathBuf> {
-    let inputs: Vec<_> = PATCHES.iter().flat_map(|&(name, version, patch)| [name, version, patch]).collect();
+    let inputs: Vec<_> = PATCHES
+        .iter()
+        .flat_map(|&(name, version, patch)| [name, version, patch])
+        .collect();
     cache.entry("patched", &inputs, |folder| {
         let work = tempfile::tempdir_in(folder)?;
-        let sources = vendor::sources(&PATCHES.map(|(name, version, _)| (name, version)), work.path())?;
+        let sources = vendor::sources(
+            &PATCHES.map(|(name, version, _)| (name, version)),
+            work.path(),
+        )?;
 
         for (name, _, patch) in PATCHES {
             let patch_file = work.path().join(name);

@@ -19,9 +19,20 @@ impl Run for Command {
 
     fn read(&mut self) -> Result<String> {
         let program = self.get_program().display().to_string();
-        let output = self.stderr(Stdio::inherit()).output().with_context(|| format!("cannot start {program}"))?;
-        let arguments: Vec<_> = self.get_args().map(|argument| argument.to_string_lossy()).collect();
-        ensure!(output.status.success(), "`{program} {}` failed: {}", arguments.join(" "), output.status);
+        let output = self
+            .stderr(Stdio::inherit())
+            .output()
+            .with_context(|| format!("cannot start {program}"))?;
+        let arguments: Vec<_> = self
+            .get_args()
+            .map(|argument| argument.to_string_lossy())
+            .collect();
+        ensure!(
+            output.status.success(),
+            "`{program} {}` failed: {}",
+            arguments.join(" "),
+            output.status
+        );
         Ok(String::from_utf8(output.stdout)?.trim().to_owned())
     }
 }
@@ -38,8 +49,13 @@ const SYSTEM_PACKAGES: [(&str, &[&str]); 7] = [
 ];
 
 pub(crate) fn require_system_packages() -> Result<()> {
-    let missing = SYSTEM_PACKAGES.iter().filter(|(_, probe)| !succeeds(probe[0], &probe[1..]));
-    let missing = missing.map(|(package, _)| *package).collect::<Vec<_>>().join(" ");
+    let missing = SYSTEM_PACKAGES
+        .iter()
+        .filter(|(_, probe)| !succeeds(probe[0], &probe[1..]));
+    let missing = missing
+        .map(|(package, _)| *package)
+        .collect::<Vec<_>>()
+        .join(" ");
     ensure!(
         missing.is_empty(),
         "missing system packages: {missing}\nOn Debian or Ubuntu, install them with: sudo apt-get install {missing}"
@@ -48,11 +64,14 @@ pub(crate) fn require_system_packages() -> Result<()> {
 }
 
 pub(crate) fn succeeds(program: &str, arguments: &[&str]) -> bool {
-    Command::new(program).args(arguments).output().is_ok_and(|output| output.status.success())
+    Command::new(program)
+        .args(arguments)
+        .output()
+        .is_ok_and(|output| output.status.success())
 }
 
-/// A command without the variables that `cargo run` gave this process. Build scripts watch some of them, so a cargo
-/// that inherited them would build everything again.
+/// A command without the variables that `cargo run` gave this process. Build scripts watch some of
+/// them, so a cargo that inherited them would build everything again.
 pub fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
     const PREFIXES: [&str; 7] = [
         "CARGO_PKG_",
@@ -65,7 +84,10 @@ pub fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
     ];
     let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
-        if PREFIXES.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
+        if PREFIXES
+            .iter()
+            .any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
+        {
             command.env_remove(name);
         }
     }
@@ -75,7 +97,9 @@ pub fn command(program: impl AsRef<std::ffi::OsStr>) -> Command {
 /// Cargo, untouched by the settings of the workspace that is being set up.
 pub(crate) fn plain_cargo() -> Command {
     let mut cargo = command("cargo");
-    cargo.env("RUSTUP_TOOLCHAIN", crate::RUST_VERSION).current_dir("/");
+    cargo
+        .env("RUSTUP_TOOLCHAIN", crate::RUST_VERSION)
+        .current_dir("/");
     for variable in ["CARGO_TARGET_DIR", "CARGO_ENCODED_RUSTFLAGS", "RUSTFLAGS"] {
         cargo.env_remove(variable);
     }

@@ -1,4 +1,5 @@
-//! Builds the enclave target's standard library, which rustup offers only with fences that we leave out.
+//! Builds the enclave target's standard library, which rustup offers only with fences that we leave
+//! out.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -30,20 +31,29 @@ const UNWIND_SOURCES: [&str; 7] = [
 /// Returns a sysroot that holds the standard library for `cpu`.
 pub(crate) fn build(cache: &Cache, cpu: &Cpu) -> Result<PathBuf> {
     let [model, features] = cpu.rust_flags();
-    cache.entry("sysroot", &[RECIPE, RUST_VERSION, &model, &features], |sysroot| {
-        eprintln!("Building the standard library for {TARGET}");
-        let source = rust_source(cache)?;
-        let libraries = sysroot.join("lib/rustlib").join(TARGET).join("lib");
-        fs::create_dir_all(&libraries)?;
-        build_libunwind(&source.join("src/llvm-project/libunwind"), &libraries)?;
-        build_std(&source, cpu, &libraries)
-    })
+    cache.entry(
+        "sysroot",
+        &[RECIPE, RUST_VERSION, &model, &features],
+        |sysroot| {
+            eprintln!("Building the standard library for {TARGET}");
+            let source = rust_source(cache)?;
+            let libraries = sysroot.join("lib/rustlib").join(TARGET).join("lib");
+            fs::create_dir_all(&libraries)?;
+            build_libunwind(&source.join("src/llvm-project/libunwind"), &libraries)?;
+            build_std(&source, cpu, &libraries)
+        },
+    )
 }
 
 fn rust_source(cache: &Cache) -> Result<PathBuf> {
     const SOURCE: &str = "lib/rustlib/src/rust";
-    if succeeds("rustup", &["component", "add", "rust-src", "--toolchain", RUST_VERSION]) {
-        let toolchain = Command::new("rustup").args(["run", RUST_VERSION, "rustc", "--print", "sysroot"]).read()?;
+    if succeeds(
+        "rustup",
+        &["component", "add", "rust-src", "--toolchain", RUST_VERSION],
+    ) {
+        let toolchain = Command::new("rustup")
+            .args(["run", RUST_VERSION, "rustc", "--print", "sysroot"])
+            .read()?;
         return Ok(Path::new(&toolchain).join(SOURCE));
     }
     let folder = cache.entry("rust-src", &[RUST_VERSION], |folder| {
@@ -72,8 +82,15 @@ fn build_libunwind(source: &Path, libraries: &Path) -> Result<()> {
             compiler.args(["-std=c++17", "-nostdinc++", "-fno-rtti", "-fno-exceptions"]);
         }
         // Relative paths keep the source's location out of the image.
-        compiler.current_dir(source).args(UNWIND_FLAGS.split_whitespace()).args(["-I", "include", "-c"]);
-        compiler.arg(Path::new("src").join(file)).arg("-o").arg(&object).run()?;
+        compiler
+            .current_dir(source)
+            .args(UNWIND_FLAGS.split_whitespace())
+            .args(["-I", "include", "-c"]);
+        compiler
+            .arg(Path::new("src").join(file))
+            .arg("-o")
+            .arg(&object)
+            .run()?;
         archive.arg(object);
     }
     archive.run()
@@ -83,7 +100,10 @@ fn build_libunwind(source: &Path, libraries: &Path) -> Result<()> {
 fn build_std(source: &Path, cpu: &Cpu, libraries: &Path) -> Result<()> {
     let work = tempfile::tempdir()?;
     let manifest = work.path().join("Cargo.toml");
-    fs::write(&manifest, "[package]\nname = 'empty'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n[workspace]\n")?;
+    fs::write(
+        &manifest,
+        "[package]\nname = 'empty'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n[workspace]\n",
+    )?;
     fs::write(work.path().join("lib.rs"), "")?;
 
     let mut flags = cpu.rust_flags().to_vec();
@@ -91,11 +111,21 @@ fn build_std(source: &Path, cpu: &Cpu, libraries: &Path) -> Result<()> {
         format!("-L{}", libraries.display()),
         "-Zforce-unstable-if-unmarked".to_owned(),
         "-Awarnings".to_owned(),
-        format!("--remap-path-prefix={}=/cargo", crate::cache::cargo_home()?.display()),
+        format!(
+            "--remap-path-prefix={}=/cargo",
+            crate::cache::cargo_home()?.display()
+        ),
         format!("--remap-path-prefix={}=/rust", source.display()),
     ]);
     plain_cargo()
-        .args(["build", "--quiet", "--release", "--target", TARGET, "-Zbuild-std=std,panic_unwind,test"])
+        .args([
+            "build",
+            "--quiet",
+            "--release",
+            "--target",
+            TARGET,
+            "-Zbuild-std=std,panic_unwind,test",
+        ])
         .arg("--manifest-path")
         .arg(manifest)
         .arg("--target-dir")

@@ -19,12 +19,19 @@ pub(crate) struct Admission {
 impl Admission {
     pub(crate) fn new(memory: usize, threads: usize) -> Self {
         let running = (memory / (threads * MEMORY_PER_THREAD)).clamp(1, MAX_RUNNING);
-        Self { running: Semaphore::new(running), waiting: Semaphore::new(MAX_WAITING) }
+        Self {
+            running: Semaphore::new(running),
+            waiting: Semaphore::new(MAX_WAITING),
+        }
     }
 
     pub(crate) async fn admit(&self) -> Result<SemaphorePermit<'_>, Failure> {
-        let full =
-            || Failure::new(Kind::Memory, format_args!("{MAX_WAITING} queries are waiting already: try again later"));
+        let full = || {
+            Failure::new(
+                Kind::Memory,
+                format_args!("{MAX_WAITING} queries are waiting already: try again later"),
+            )
+        };
         let _place = self.waiting.try_acquire().map_err(|_| full())?;
         self.running.acquire().await.map_err(|_| full())
     }

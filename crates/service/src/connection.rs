@@ -22,7 +22,8 @@ use crate::encoding::{self, Encoder};
 pub(crate) const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 const IDLE_LIMIT: Duration = Duration::from_secs(8 * 3600);
 
-/// How long an analyst may take over one frame of a result, while its query holds memory and a turn.
+/// How long an analyst may take over one frame of a result, while its query holds memory and a
+/// turn.
 const STALL_LIMIT: Duration = Duration::from_secs(60);
 const FRAME_SIZE: usize = 256 << 10;
 
@@ -43,28 +44,54 @@ struct Connection<W> {
     shared: Arc<Shared>,
     session: Session,
     is_known: Arc<AtomicBool>,
-    /// Each request, with its frame of parameters. As a stream, it can be raced without losing its place.
+    /// Each request, with its frame of parameters. As a stream, it can be raced without losing its
+    /// place.
     requests: BoxStream<'static, (Request, Vec<u8>)>,
     replies: W,
 }
 
 /// Serves the connection to its end. There is nobody to tell why it ended.
 pub(crate) async fn serve(shared: Arc<Shared>, socket: Socket, is_known: Arc<AtomicBool>) {
-    let Ok(Ok((stream, analyst))) = timeout(HANDSHAKE_LIMIT, shared.listener.secure(socket)).await else { return };
+    let Ok(Ok((stream, analyst))) = timeout(HANDSHAKE_LIMIT, shared.listener.secure(socket)).await
+    else {
+        return;
+    };
     let session = shared.session.for_analyst(analyst);
     is_known.store(session.require_known().await.is_ok(), Relaxed);
     let (reader, replies) = tokio::io::split(stream);
     let requests = stream::unfold((reader, is_known.clone()), |(mut reader, is_known)| async {
-        let limit = if is_known.load(Relaxed) { MAX_REQUEST } else { MAX_STRANGERS_REQUEST };
+        let limit = if is_known.load(Relaxed) {
+            MAX_REQUEST
+        } else {
+            MAX_STRANGERS_REQUEST
+        };
         Some((receive(&mut reader, limit).await.ok()?, (reader, is_known)))
     });
-    let _ = Connection { shared, session, is_known, requests: requests.fuse().boxed(), replies }.run().await;
+    let _ = Connection {
+        shared,
+        session,
+        is_known,
+        requests: requests.fuse().boxed(),
+        replies,
+    }
+    .run()
+    .await;
 }
 
-async fn receive(reader: &mut (impl AsyncRead + Unpin), limit: usize) -> io::Result<(Request, Vec<u8>)> {
+async fn receive(
+    reader: &mut (impl AsyncRead + Unpin),
+    limit: usize,
+) -> io::Result<(Request, Vec<u8>)> {
     let request = frame::receive(reader, limit).await?;
     let has_parameters = matches!(request, Request::Query { .. });
-    Ok((request, if has_parameters { frame::read(reader, limit).await? } else { Vec::new() }))
+    Ok((
+        request,
+        if has_parameters {
+            frame::read(reader, limit).await?
+        } else {
+            Vec::new()
+        },
+    ))
 }
 
 impl<W: AsyncWrite + Unpin> Connection<W> {
@@ -81,15 +108,35 @@ impl<W: AsyncWrite + Unpin> Connection<W> {
             let outcome = match (self.require_known().await, request) {
                 (_, Request::Cancel) => continue,
                 (Err(refusal), _) => Err(refusal),
-                (Ok(()), Request::Tables) => self.session.tables().await.map(Reply::Tables).map_err(Failure::from),
+                (Ok(()), Request::Tables) => self
+                    .session
+                    .tables()
+                    .await
+                    .map(Reply::Tables)
+                    .map_err(Failure::from),
                 (Ok(()), Request::Describe { sql }) => self.describe(&sql).await,
-                (Ok(()), Request::Query { sql }) => self.query(self.session.query(&sql), &parameters, None).await?,
-                (Ok(()), Request::Run { query, parameters, deliver }) => {
-                    self.query(self.session.approved(query, parameters), &[], deliver).await?
+                (Ok(()), Request::Query { sql }) => {
+                    self.query(self.session.query(&sql), &parameters, None)
+                        .await?
+                }
+                (
+                    Ok(()),
+                    Request::Run {
+                        query,
+                        parameters,
+                        deliver,
+                    },
+                ) => {
+                    self.query(self.session.approved(query, parameters), &[], deliver)
+                        .await?
                 }
             };
 
-            timeout(STALL_LIMIT, frame::send(&mut self.replies, &outcome.unwrap_or_else(Reply::Failed))).await??;
+            timeout(
+                STALL_LIMIT,
+                frame::send(&mut self.replies, &outcome.unwrap_or_else(Reply::Failed)),
+            )
+            .await??;
         }
     }
 
@@ -105,7 +152,10 @@ impl<W: AsyncWrite + Unpin> Connection<W> {
     async fn describe(&mut self, sql: &str) -> Result<Reply, Failure> {
         let _turn = self.shared.admission.admit().await?;
         let (result, parameters) = self.session.describe(sql).await?;
-        Ok(Reply::Described { result: plain_schema(&result), parameters: plain_schema(&parameters) })
+        Ok(Reply::Described {
+            result: plain_schema(&result),
+            parameters: plain_schema(&parameters),
+        })
     }
 
     /// The outer error ends the connection, and the inner one only the query.
@@ -115,7 +165,12 @@ impl<W: AsyncWrite + Unpin> Connection<W> {
         parameters: &[u8],
         table: Option<String>,
     ) -> io::Result<Result<Reply, Failure>> {
-        let Self { shared, requests, replies, .. } = self;
+        let Self {
+            shared,
+            requests,
+            replies,
+            ..
+        } = self;
         let (send, mut pieces) = tokio::sync::mpsc::channel(1);
         let produce = async move {
             let _turn = shared.admission.admit().await?;
@@ -136,11 +191,16 @@ impl<W: AsyncWrite + Unpin> Connection<W> {
                     .map(Reply::Done)
                     .ok_or_else(|| Failure::new(Kind::Internal, "the result has no trailer"))
             };
-            let late =
-                |_| Failure::new(Kind::Cancelled, format_args!("the query ran for over {:?}", shared.time_limit));
+            let late = |_| {
+                Failure::new(
+                    Kind::Cancelled,
+                    format_args!("the query ran for over {:?}", shared.time_limit),
+                )
+            };
             timeout(shared.time_limit, run).await.map_err(late)?
         };
-        // A cancel, or the analyst's leaving, drops the query at once. A frame that is on its way is still sent whole.
+        // A cancel, or the analyst's leaving, drops the query at once. A frame that is on its way
+        // is still sent whole.
         let supervise = async {
             tokio::select! {
                 outcome = produce => Ok(outcome),

@@ -17,7 +17,8 @@ pub(crate) fn bind(mut query: Query, frame: &[u8]) -> Result<Query> {
     // Arrow's reader panics on some malformed streams.
     let first = std::panic::catch_unwind(|| StreamReader::try_new(frame, None).ok()?.next()?.ok());
     let row = first.ok().flatten().filter(|batch| batch.num_rows() == 1);
-    let row = row.ok_or_else(|| Failure::new(Kind::Sql, "the parameters are not one row of Arrow data"))?;
+    let row =
+        row.ok_or_else(|| Failure::new(Kind::Sql, "the parameters are not one row of Arrow data"))?;
     for (field, column) in row.schema().fields().iter().zip(row.columns()) {
         query = query.bind(field.name(), ScalarValue::try_from_array(column, 0)?);
     }
@@ -33,7 +34,10 @@ pub(crate) struct Encoder {
 impl Encoder {
     pub(crate) fn new(schema: &Schema) -> Result<Self> {
         let schema = plain_schema(schema);
-        Ok(Self { writer: StreamWriter::try_new(Vec::new(), &schema)?, schema })
+        Ok(Self {
+            writer: StreamWriter::try_new(Vec::new(), &schema)?,
+            schema,
+        })
     }
 
     pub(crate) fn encode(&mut self, batch: &RecordBatch) -> Result<Vec<u8>> {

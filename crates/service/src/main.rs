@@ -1,7 +1,8 @@
-//! In the enclave: the ready-made service, which runs SQL for the analysts whom the owners' policies name.
-//! With `--worker` it runs parts of other enclaves' queries instead.
+//! In the enclave: the ready-made service, which runs SQL for the analysts whom the owners'
+//! policies name. With `--worker` it runs parts of other enclaves' queries instead.
 //!
-//! Its arguments are the host's, so they can only lower limits. Results go only into the asking analyst's TLS session.
+//! Its arguments are the host's, so they can only lower limits. Results go only into the asking
+//! analyst's TLS session.
 #![forbid(unsafe_code)]
 
 #[cfg(target_env = "sgx")]

@@ -16,8 +16,9 @@ use crate::admission::Admission;
 use crate::connection::{self, Shared};
 use crate::work;
 
-/// Connections of analysts or enclaves whom an owner knows, and of everyone else. Anyone can connect, so past its
-/// limit a newcomer takes the place of the oldest connection of the second kind.
+/// Connections of analysts or enclaves whom an owner knows, and of everyone else. Anyone can
+/// connect, so past its limit a newcomer takes the place of the oldest connection of the second
+/// kind.
 const MAX_CONNECTIONS: usize = 256;
 const MAX_STRANGERS: usize = 64;
 
@@ -31,9 +32,13 @@ struct Connection {
 pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<(), Box<dyn Error>> {
     let mut arguments = arguments.peekable();
     let is_worker = arguments.next_if_eq("--worker").is_some();
-    let (mut builder, mut time_limit) = (Engine::builder(), TIME_LIMIT);
+    let mut builder = Engine::builder();
+    let mut time_limit = TIME_LIMIT;
     while let Some(flag) = arguments.next() {
-        let value: usize = arguments.next().and_then(|value| value.parse().ok()).ok_or("a flag lacks its number")?;
+        let value: usize = arguments
+            .next()
+            .and_then(|value| value.parse().ok())
+            .ok_or("a flag lacks its number")?;
         match flag.as_str() {
             "--threads" => builder = builder.threads(value),
             "--memory" => builder = builder.memory(value),
@@ -48,15 +53,25 @@ pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<(), Box<dyn
     if is_worker {
         let (worker, listener) = engine.session().worker();
         let accepting = accept(listener.clone(), drain, move |socket, is_known| {
-            tokio::spawn(work::serve(worker.clone(), listener.clone(), socket, is_known))
+            tokio::spawn(work::serve(
+                worker.clone(),
+                listener.clone(),
+                socket,
+                is_known,
+            ))
         });
         return Ok(engine.block_on(async { tokio::spawn(accepting).await })??);
     }
     let session = engine.session();
     let listener = session.listener();
     let (memory, threads) = session.capacity();
-    let shared =
-        Arc::new(Shared { session, listener, admission: Admission::new(memory, threads), time_limit, draining });
+    let shared = Arc::new(Shared {
+        session,
+        listener,
+        admission: Admission::new(memory, threads),
+        time_limit,
+        draining,
+    });
     let accepting = accept(shared.listener.clone(), drain, move |socket, is_known| {
         tokio::spawn(connection::serve(shared.clone(), socket, is_known))
     });
@@ -81,10 +96,17 @@ async fn accept(
             Err(violation) => return Err(violation),
         };
         connections.retain(|connection| !connection.task.is_finished());
-        let strangers = || connections.iter().enumerate().filter(|(_, connection)| !connection.is_known.load(Relaxed));
+        let strangers = || {
+            connections
+                .iter()
+                .enumerate()
+                .filter(|(_, connection)| !connection.is_known.load(Relaxed))
+        };
         if connections.len() >= MAX_CONNECTIONS || strangers().count() >= MAX_STRANGERS {
             let oldest = strangers().next().map(|(index, _)| index);
-            let Some(oldest) = oldest.and_then(|index| connections.remove(index)) else { continue };
+            let Some(oldest) = oldest.and_then(|index| connections.remove(index)) else {
+                continue;
+            };
             oldest.task.abort();
         }
         let is_known = Arc::new(AtomicBool::new(false));

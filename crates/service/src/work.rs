@@ -10,7 +10,20 @@ use tokio::time::timeout;
 use crate::connection::HANDSHAKE_LIMIT;
 
 /// Serves the connection to its end. There is nobody to tell why it ended.
-pub(crate) async fn serve(worker: Worker, listener: Listener, socket: Socket, is_known: Arc<AtomicBool>) {
-    let Ok(Ok((stream, peer))) = timeout(HANDSHAKE_LIMIT, listener.secure(socket)).await else { return };
-    let _ = worker.serve(stream, peer, Box::new(move || is_known.store(true, Relaxed))).await;
+pub(crate) async fn serve(
+    worker: Worker,
+    listener: Listener,
+    socket: Socket,
+    is_known: Arc<AtomicBool>,
+) {
+    let Ok(Ok((stream, peer))) = timeout(HANDSHAKE_LIMIT, listener.secure(socket)).await else {
+        return;
+    };
+    let _ = worker
+        .serve(
+            stream,
+            peer,
+            Box::new(move || is_known.store(true, Relaxed)),
+        )
+        .await;
 }

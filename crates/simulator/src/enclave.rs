@@ -1,4 +1,5 @@
-//! What the processor would keep about the one loaded enclave. The signal handler reads it, so it never changes.
+//! What the processor would keep about the one loaded enclave. The signal handler reads it, so it
+//! never changes.
 
 use std::ops::Range;
 use std::sync::OnceLock;

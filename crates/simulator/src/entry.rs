@@ -1,7 +1,8 @@
 //! The way into an enclave.
 //!
-//! Fortanix's runner enters through the kernel's `__vdso_sgx_enter_enclave`, for which the kernel swallows ENCLU's
-//! fault. So this crate defines that symbol itself, and forwards it to the kernel's or to the simulator's.
+//! Fortanix's runner enters through the kernel's `__vdso_sgx_enter_enclave`, for which the kernel
+//! swallows ENCLU's fault. So this crate defines that symbol itself, and forwards it to the
+//! kernel's or to the simulator's.
 
 use std::arch::naked_asm;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -19,8 +20,15 @@ static KEEP: unsafe extern "C" fn() = __vdso_sgx_enter_enclave;
 pub fn use_hardware_entry() -> Result<()> {
     // SAFETY: the names are C strings, and `RTLD_NOLOAD` runs no code.
     let function = unsafe {
-        let vdso = libc::dlopen(c"linux-vdso.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-        if vdso.is_null() { vdso } else { libc::dlsym(vdso, c"__vdso_sgx_enter_enclave".as_ptr()) }
+        let vdso = libc::dlopen(
+            c"linux-vdso.so.1".as_ptr(),
+            libc::RTLD_LAZY | libc::RTLD_NOLOAD,
+        );
+        if vdso.is_null() {
+            vdso
+        } else {
+            libc::dlsym(vdso, c"__vdso_sgx_enter_enclave".as_ptr())
+        }
     };
     ensure!(
         !function.is_null(),
@@ -56,7 +64,8 @@ unsafe extern "C" fn __vdso_sgx_enter_enclave() {
     )
 }
 
-/// Takes the kernel's arguments: the enclave's in registers, and a `struct sgx_enclave_run` on the stack.
+/// Takes the kernel's arguments: the enclave's in registers, and a `struct sgx_enclave_run` on the
+/// stack.
 #[unsafe(naked)]
 unsafe extern "C" fn simulated_entry() {
     naked_asm!(

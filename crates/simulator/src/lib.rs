@@ -1,8 +1,9 @@
 //! On the host: SGX in software, for machines that lack it. **It protects nothing.**
 //!
-//! [`Simulator`] maps a real enclave image as ordinary memory, and the image's own code then runs at full speed. ENCLU
-//! faults outside an enclave, so a signal handler emulates the three leaves that an image uses: EENTER, EEXIT and
-//! EREPORT. [`QuotingEnclave`] turns reports into DCAP quotes, under a root that production policies refuse.
+//! [`Simulator`] maps a real enclave image as ordinary memory, and the image's own code then runs
+//! at full speed. ENCLU faults outside an enclave, so a signal handler emulates the three leaves
+//! that an image uses: EENTER, EEXIT and EREPORT. [`QuotingEnclave`] turns reports into DCAP
+//! quotes, under a root that production policies refuse.
 #![allow(unsafe_code)]
 
 mod enclave;

@@ -1,4 +1,5 @@
-//! A quoting enclave in software. Its quotes are real DCAP version 3 quotes, under a root whose key is public.
+//! A quoting enclave in software. Its quotes are real DCAP version 3 quotes, under a root whose key
+//! is public.
 
 use anyhow::Result;
 use enclave_query_attest::simulated::{PCE_SVN, Platform, QE_PRODUCT, QE_SIGNER, QE_SVN, Signer};
@@ -11,7 +12,8 @@ const SGX: u32 = 0;
 const PCK_CHAIN: u16 = 5;
 const AUTHENTICATION_DATA: [u8; 32] = [0; 32];
 
-/// Turns reports into quotes. It does not check a report's MAC: anyone can sign as it does, so that would prove nothing.
+/// Turns reports into quotes. It does not check a report's MAC: anyone can sign as it does, so that
+/// would prove nothing.
 #[derive(Debug)]
 pub struct QuotingEnclave {
     report: Report,
@@ -29,7 +31,8 @@ impl QuotingEnclave {
     /// The quoting enclave of a machine in the given state.
     pub fn on(platform: Platform) -> Result<Self> {
         let attestation_key = Signer::derive("enclave-query Simulated Attestation Key")?;
-        let flags = AttributesFlags::INIT | AttributesFlags::MODE64BIT | AttributesFlags::PROVISIONKEY;
+        let flags =
+            AttributesFlags::INIT | AttributesFlags::MODE64BIT | AttributesFlags::PROVISIONKEY;
         let mut report = Report {
             cpusvn: platform.cpu_svn(),
             attributes: Attributes { flags, xfrm: 0b11 },
@@ -39,7 +42,10 @@ impl QuotingEnclave {
             isvsvn: QE_SVN,
             ..Report::default()
         };
-        let bound = digest(&SHA256, &[attestation_key.public_key(), &AUTHENTICATION_DATA].concat());
+        let bound = digest(
+            &SHA256,
+            &[attestation_key.public_key(), &AUTHENTICATION_DATA].concat(),
+        );
         report.reportdata[..32].copy_from_slice(bound.as_ref());
 
         let (pck, chain) = platform.pck()?;
@@ -54,7 +60,11 @@ impl QuotingEnclave {
             chain.as_bytes(),
         ]
         .concat();
-        Ok(Self { report, attestation_key, endorsement })
+        Ok(Self {
+            report,
+            attestation_key,
+            endorsement,
+        })
     }
 
     /// Whom an enclave addresses its report to.
@@ -77,6 +87,12 @@ impl QuotingEnclave {
         .concat();
         let signature = self.attestation_key.sign(&signed)?;
         let length = u32::try_from(signature.len() + self.endorsement.len())?;
-        Ok([&signed[..], &length.to_le_bytes(), &signature, &self.endorsement].concat())
+        Ok([
+            &signed[..],
+            &length.to_le_bytes(),
+            &signature,
+            &self.endorsement,
+        ]
+        .concat())
     }
 }

@@ -1,4 +1,5 @@
-//! Emulates ENCLU, and names the enclave's faults. All of it runs in a signal handler, so none of it allocates.
+//! Emulates ENCLU, and names the enclave's faults. All of it runs in a signal handler, so none of
+//! it allocates.
 
 use std::arch::asm;
 use std::ffi::c_int;
@@ -24,13 +25,18 @@ static PREVIOUS: [OnceLock<libc::sigaction>; 2] = [const { OnceLock::new() }; 2]
 
 pub(crate) fn install() -> Result<()> {
     for (signal, previous) in SIGNALS.into_iter().zip(&PREVIOUS) {
-        // SAFETY: zeroes are a valid `sigaction`, and the handler has the signature that `SA_SIGINFO` calls for.
+        // SAFETY: zeroes are a valid `sigaction`, and the handler has the signature that
+        // `SA_SIGINFO` calls for.
         unsafe {
             let [mut new, mut old]: [libc::sigaction; 2] = mem::zeroed();
             new.sa_sigaction = handle as *const () as usize;
             // The enclave's stack may be the problem. std gives each thread another for signals.
             new.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK;
-            ensure!(libc::sigaction(signal, &new, &mut old) == 0, "cannot handle faults: {}", Error::last_os_error());
+            ensure!(
+                libc::sigaction(signal, &new, &mut old) == 0,
+                "cannot handle faults: {}",
+                Error::last_os_error()
+            );
             previous.get_or_init(|| old);
         }
     }
@@ -40,9 +46,15 @@ pub(crate) fn install() -> Result<()> {
 extern "C" fn handle(signal: c_int, info: &libc::siginfo_t, context: &mut libc::ucontext_t) {
     let registers = &mut context.uc_mcontext.gregs;
     let at = registers[REG_RIP as usize] as usize;
-    let Some(enclave) = ENCLAVE.get() else { return pass_on(signal) };
+    let Some(enclave) = ENCLAVE.get() else {
+        return pass_on(signal);
+    };
     let is_entry = entry::simulated_entry_code().contains(&at);
-    let is_code = is_entry || enclave.code.iter().any(|code| code.start <= at && at + ENCLU.len() <= code.end);
+    let is_code = is_entry
+        || enclave
+            .code
+            .iter()
+            .any(|code| code.start <= at && at + ENCLU.len() <= code.end);
     // SAFETY: the three bytes are readable code.
     if is_code && unsafe { *(at as *const [u8; 3]) } == ENCLU {
         return emulate(enclave, registers, is_entry);
@@ -54,8 +66,14 @@ extern "C" fn handle(signal: c_int, info: &libc::siginfo_t, context: &mut libc::
     let address = unsafe { info.si_addr() } as usize;
     let offset = at - enclave.addresses.start;
     if signal == SIGILL {
-        stop(format_args!("an illegal instruction at {offset:#x}: it may be built for a newer processor"))
-    } else if enclave.threads.iter().any(|thread| thread.stack_guard.contains(&address)) {
+        stop(format_args!(
+            "an illegal instruction at {offset:#x}: it may be built for a newer processor"
+        ))
+    } else if enclave
+        .threads
+        .iter()
+        .any(|thread| thread.stack_guard.contains(&address))
+    {
         stop(format_args!("stack overflow at {offset:#x}"))
     } else {
         stop(format_args!("a forbidden access to memory at {offset:#x}"))
@@ -63,14 +81,22 @@ extern "C" fn handle(signal: c_int, info: &libc::siginfo_t, context: &mut libc::
 }
 
 fn emulate(enclave: &Enclave, registers: &mut [libc::greg_t; 23], is_outside: bool) {
-    let [rax, rbx, rcx, rdx, rip] = [REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RIP].map(|register| register as usize);
+    let [rax, rbx, rcx, rdx, rip] =
+        [REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RIP].map(|register| register as usize);
     let next = registers[rip] + ENCLU.len() as i64;
     match (Enclu::try_from(registers[rax] as u32), is_outside) {
         (Ok(Enclu::EEnter), true) => {
-            let thread = enclave.threads.iter().find(|thread| thread.tcs == registers[rbx] as usize);
-            let Some(thread) = thread else { stop(format_args!("EENTER names no TCS")) };
+            let thread = enclave
+                .threads
+                .iter()
+                .find(|thread| thread.tcs == registers[rbx] as usize);
+            let Some(thread) = thread else {
+                stop(format_args!("EENTER names no TCS"))
+            };
             // SAFETY: neither Rust nor the C library uses GS on Linux.
-            unsafe { asm!("wrgsbase {}", in(reg) thread.gs_base, options(nostack, preserves_flags)) };
+            unsafe {
+                asm!("wrgsbase {}", in(reg) thread.gs_base, options(nostack, preserves_flags))
+            };
             (registers[rax], registers[rcx], registers[rip]) = (0, next, thread.entry as i64);
         }
         (Ok(Enclu::EExit), false) => {
@@ -78,18 +104,31 @@ fn emulate(enclave: &Enclave, registers: &mut [libc::greg_t; 23], is_outside: bo
             registers[rip] = registers[rbx];
         }
         (Ok(Enclu::EReport), false) => {
-            let (data, report) = (registers[rcx] as usize, registers[rdx] as usize);
+            let data = registers[rcx] as usize;
+            let report = registers[rdx] as usize;
             if !enclave.addresses.contains(&data) || !enclave.addresses.contains(&report) {
                 stop(format_args!("EREPORT names memory outside the enclave"));
             }
-            // SAFETY: both are the enclave's own buffers, of these sizes. If they are not, the process faults.
+            // SAFETY: both are the enclave's own buffers, of these sizes. If they are not, the
+            // process faults.
             unsafe {
-                ptr::copy_nonoverlapping(enclave.identity.as_ref().as_ptr(), report as _, Report::UNPADDED_SIZE);
-                ptr::copy(data as *const u8, (report + mem::offset_of!(Report, reportdata)) as _, 64);
+                ptr::copy_nonoverlapping(
+                    enclave.identity.as_ref().as_ptr(),
+                    report as _,
+                    Report::UNPADDED_SIZE,
+                );
+                ptr::copy(
+                    data as *const u8,
+                    (report + mem::offset_of!(Report, reportdata)) as _,
+                    64,
+                );
             }
             registers[rip] = next;
         }
-        _ => stop(format_args!("ENCLU leaf {} is not simulated", registers[rax] as u32)),
+        _ => stop(format_args!(
+            "ENCLU leaf {} is not simulated",
+            registers[rax] as u32
+        )),
     }
 }
 
@@ -97,7 +136,13 @@ fn emulate(enclave: &Enclave, registers: &mut [libc::greg_t; 23], is_outside: bo
 fn pass_on(signal: c_int) {
     let previous = PREVIOUS[usize::from(signal == SIGNALS[1])].get();
     // SAFETY: the action is one that the kernel gave us.
-    unsafe { libc::sigaction(signal, previous.map_or(ptr::null(), ptr::from_ref), ptr::null_mut()) };
+    unsafe {
+        libc::sigaction(
+            signal,
+            previous.map_or(ptr::null(), ptr::from_ref),
+            ptr::null_mut(),
+        )
+    };
 }
 
 fn stop(cause: std::fmt::Arguments<'_>) -> ! {
@@ -106,7 +151,11 @@ fn stop(cause: std::fmt::Arguments<'_>) -> ! {
     let _ = writeln!(line, "error: the enclave stopped: {cause}");
     // SAFETY: the bytes are initialized, and both calls are allowed in a signal handler.
     unsafe {
-        libc::write(libc::STDERR_FILENO, line.get_ref().as_ptr().cast(), line.position() as usize);
+        libc::write(
+            libc::STDERR_FILENO,
+            line.get_ref().as_ptr().cast(),
+            line.position() as usize,
+        );
         libc::_exit(1)
     }
 }

@@ -15,29 +15,47 @@ pub fn absolute_url(path_or_url: &str) -> Result<String> {
 }
 
 pub(crate) fn is_url(text: &str) -> bool {
-    text.split_once("://").is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
+    text.split_once("://")
+        .is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()))
 }
 
 pub(crate) fn parse(text: &str) -> Result<Url> {
     if !is_url(text) {
         let path = std::path::absolute(text).map_err(|error| Error::address(text, error))?;
-        return Url::from_file_path(real(&path)).map_err(|()| Error::address(text, "it is not a path"));
+        return Url::from_file_path(real(&path))
+            .map_err(|()| Error::address(text, "it is not a path"));
     }
     // What follows a `?` is likely a token, which no message may repeat.
     let shown = text.split('?').next().unwrap_or_default();
     let url = Url::parse(text).map_err(|error| Error::address(shown, error))?;
     if url.password().is_some() || url.query().is_some() {
-        let shown = format!("{}://{}", url.scheme(), &url[Position::BeforeHost..Position::AfterPath]);
-        return Err(Error::address(&shown, "give credentials in AWS_ or AZURE_ variables, not in the URL"));
+        let shown = format!(
+            "{}://{}",
+            url.scheme(),
+            &url[Position::BeforeHost..Position::AfterPath]
+        );
+        return Err(Error::address(
+            &shown,
+            "give credentials in AWS_ or AZURE_ variables, not in the URL",
+        ));
     }
     if url.fragment().is_some() {
         return Err(Error::address(shown, "write # as %23 in a URL"));
     }
     if !SCHEMES.contains(&url.scheme()) {
-        return Err(Error::address(shown, format!("use a folder's path, or one of {}://", SCHEMES.join("://, "))));
+        return Err(Error::address(
+            shown,
+            format!(
+                "use a folder's path, or one of {}://",
+                SCHEMES.join("://, ")
+            ),
+        ));
     }
     match (url.scheme(), url.host_str()) {
-        ("file", Some(_)) => Err(Error::address(shown, "a file URL has three slashes, as in file:///data")),
+        ("file", Some(_)) => Err(Error::address(
+            shown,
+            "a file URL has three slashes, as in file:///data",
+        )),
         ("file", None) | (_, Some(_)) => Ok(url),
         (_, None) => Err(Error::address(shown, "it names no bucket or container")),
     }
@@ -48,7 +66,9 @@ fn real(path: &std::path::Path) -> PathBuf {
     if let Ok(real) = path.canonicalize() {
         return real;
     }
-    let Some(mut real) = path.parent().map(real) else { return path.to_owned() };
+    let Some(mut real) = path.parent().map(real) else {
+        return path.to_owned();
+    };
     match path.components().next_back() {
         Some(Component::ParentDir) => drop(real.pop()),
         last => real.extend(last),
@@ -78,7 +98,8 @@ pub(crate) fn identity(url: &Url) -> Result<String> {
     let text = match (url.scheme(), url.to_file_path()) {
         ("file", Ok(path)) => format!("file:{}", real(&path).display()),
         ("s3" | "s3a", _) => format!("s3:{host}/{}", path(url)?),
-        // `az://container` leaves the account to a variable, so the account cannot tell two locations apart.
+        // `az://container` leaves the account to a variable, so the account cannot tell two
+        // locations apart.
         _ if url.username().is_empty() => format!("az:{host}/{}", path(url)?),
         _ => format!("az:{}/{}", url.username(), path(url)?),
     };

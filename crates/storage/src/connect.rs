@@ -25,10 +25,21 @@ pub(crate) fn connect(url: &Url, variables: &[(String, String)]) -> Result<Arc<d
 }
 
 fn s3(url: &Url, variables: &[(String, String)]) -> object_store::Result<Arc<dyn ObjectStore>> {
-    let mut builder = AmazonS3Builder::new().with_url(url.as_str()).with_retry(RETRY);
-    for (name, value) in variables.iter().filter(|(name, _)| name.starts_with("AWS_")) {
-        let Ok(key) = name.to_ascii_lowercase().parse() else { continue };
-        if matches!(key, AmazonS3ConfigKey::Endpoint | AmazonS3ConfigKey::S3Endpoint) && is_http(value) {
+    let mut builder = AmazonS3Builder::new()
+        .with_url(url.as_str())
+        .with_retry(RETRY);
+    for (name, value) in variables
+        .iter()
+        .filter(|(name, _)| name.starts_with("AWS_"))
+    {
+        let Ok(key) = name.to_ascii_lowercase().parse() else {
+            continue;
+        };
+        if matches!(
+            key,
+            AmazonS3ConfigKey::Endpoint | AmazonS3ConfigKey::S3Endpoint
+        ) && is_http(value)
+        {
             builder = builder.with_allow_http(true);
         }
         builder = builder.with_config(key, value);
@@ -37,10 +48,20 @@ fn s3(url: &Url, variables: &[(String, String)]) -> object_store::Result<Arc<dyn
 }
 
 fn azure(url: &Url, variables: &[(String, String)]) -> object_store::Result<Arc<dyn ObjectStore>> {
-    let mut builder = MicrosoftAzureBuilder::new().with_url(url.as_str()).with_retry(RETRY);
-    let connection = variables.iter().filter(|(name, _)| name == "AZURE_STORAGE_CONNECTION_STRING");
-    let fields = connection.flat_map(|(_, text)| text.split(';')).filter_map(|field| field.trim().split_once('='));
-    for (name, value) in fields.chain(variables.iter().map(|(name, value)| (name.as_str(), value.as_str()))) {
+    let mut builder = MicrosoftAzureBuilder::new()
+        .with_url(url.as_str())
+        .with_retry(RETRY);
+    let connection = variables
+        .iter()
+        .filter(|(name, _)| name == "AZURE_STORAGE_CONNECTION_STRING");
+    let fields = connection
+        .flat_map(|(_, text)| text.split(';'))
+        .filter_map(|field| field.trim().split_once('='));
+    for (name, value) in fields.chain(
+        variables
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.as_str())),
+    ) {
         let Some(key) = azure_key(name) else { continue };
         if key == AzureConfigKey::Endpoint && is_http(value) {
             builder = builder.with_allow_http(true);
@@ -50,7 +71,8 @@ fn azure(url: &Url, variables: &[(String, String)]) -> object_store::Result<Arc<
     Ok(Arc::new(builder.build()?))
 }
 
-/// Adds the names that Azure's own tools use, in variables and in connection strings, to those of `object_store`.
+/// Adds the names that Azure's own tools use, in variables and in connection strings, to those of
+/// `object_store`.
 fn azure_key(name: &str) -> Option<AzureConfigKey> {
     match name {
         "AZURE_STORAGE_ACCOUNT" | "AccountName" => Some(AzureConfigKey::AccountName),

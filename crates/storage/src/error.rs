@@ -13,7 +13,8 @@ pub enum Error {
         /// What is wrong.
         cause: String,
     },
-    /// The store answered, and does not have the bytes. For a committed file, that is an integrity failure.
+    /// The store answered, and does not have the bytes. For a committed file, that is an integrity
+    /// failure.
     #[error("{url} is missing, or shorter than it should be")]
     Missing {
         /// The file.
@@ -31,6 +32,9 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn address(url: &str, cause: impl ToString) -> Self {
-        Self::Address { url: url.to_owned(), cause: cause.to_string() }
+        Self::Address {
+            url: url.to_owned(),
+            cause: cause.to_string(),
+        }
     }
 }

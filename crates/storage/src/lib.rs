@@ -1,7 +1,9 @@
-//! Host and owner, untrusted: blob storage, opened by its URL. It only ever holds ciphertext and digests.
+//! Host and owner, untrusted: blob storage, opened by its URL. It only ever holds ciphertext and
+//! digests.
 //!
-//! A *location* is what a manifest stores: a path below the owner's storage, or an absolute URL. [`Storage`] turns one
-//! into an [`ObjectStore`] and a path in it. Nothing here checks what storage returns: block lists do that.
+//! A *location* is what a manifest stores: a path below the owner's storage, or an absolute URL.
+//! [`Storage`] turns one into an [`ObjectStore`] and a path in it. Nothing here checks what storage
+//! returns: block lists do that.
 #![forbid(unsafe_code)]
 
 mod address;
@@ -24,7 +26,8 @@ pub use crate::error::{Error, Result};
 pub use crate::read::Entry;
 pub use crate::write::Upload;
 
-/// An owner's storage, and the other stores that its manifests name. Clones share their connections.
+/// An owner's storage, and the other stores that its manifests name. Clones share their
+/// connections.
 #[derive(Clone)]
 pub struct Storage(Arc<Shared>);
 
@@ -38,8 +41,8 @@ struct Shared {
 }
 
 impl Storage {
-    /// Opens a folder's path, or a `file`, `s3`, `s3a`, `az`, `abfs` or `abfss` URL, with the credentials in this
-    /// process's `AWS_` and `AZURE_` variables. It sends no request.
+    /// Opens a folder's path, or a `file`, `s3`, `s3a`, `az`, `abfs` or `abfss` URL, with the
+    /// credentials in this process's `AWS_` and `AZURE_` variables. It sends no request.
     pub fn open(url: &str) -> Result<Self> {
         let text = |(name, value): (std::ffi::OsString, std::ffi::OsString)| {
             Some((name.into_string().ok()?, value.into_string().ok()?))
@@ -48,11 +51,24 @@ impl Storage {
     }
 
     /// As [`open`](Self::open), with `variables` in place of the environment.
-    pub fn open_with(url: &str, variables: impl IntoIterator<Item = (String, String)>) -> Result<Self> {
+    pub fn open_with(
+        url: &str,
+        variables: impl IntoIterator<Item = (String, String)>,
+    ) -> Result<Self> {
         let url = address::parse(url)?;
-        let variables: Vec<_> = variables.into_iter().filter(|(name, _)| connect::is_setting(name)).collect();
-        let (store, root) = (connect::connect(&url, &variables)?, address::path(&url)?);
-        Ok(Self(Arc::new(Shared { url, store, root, variables, others: RwLock::default() })))
+        let variables: Vec<_> = variables
+            .into_iter()
+            .filter(|(name, _)| connect::is_setting(name))
+            .collect();
+        let store = connect::connect(&url, &variables)?;
+        let root = address::path(&url)?;
+        Ok(Self(Arc::new(Shared {
+            url,
+            store,
+            root,
+            variables,
+            others: RwLock::default(),
+        })))
     }
 
     /// The storage's absolute URL.
@@ -64,7 +80,10 @@ impl Storage {
     pub fn resolve(&self, location: &str) -> Result<(Arc<dyn ObjectStore>, Path)> {
         if !address::is_url(location) {
             let below = address::relative(location)?;
-            return Ok((self.0.store.clone(), self.0.root.parts().chain(below.parts()).collect()));
+            return Ok((
+                self.0.store.clone(),
+                self.0.root.parts().chain(below.parts()).collect(),
+            ));
         }
         let url = address::parse(location)?;
         Ok((self.store(&url)?, address::path(&url)?))
@@ -75,8 +94,8 @@ impl Storage {
         Ok(self.absolute(location)?.into())
     }
 
-    /// Text that is equal for two spellings of one location, such as `s3://` and `s3a://`. It ends in `/`, so a
-    /// folder's is a prefix of its files'.
+    /// Text that is equal for two spellings of one location, such as `s3://` and `s3a://`. It ends
+    /// in `/`, so a folder's is a prefix of its files'.
     pub fn identity(&self, location: &str) -> Result<String> {
         address::identity(&self.absolute(location)?)
     }
@@ -85,7 +104,10 @@ impl Storage {
         if address::is_url(location) {
             return address::parse(location);
         }
-        Ok(address::join(&self.0.url, address::relative(location)?.parts()))
+        Ok(address::join(
+            &self.0.url,
+            address::relative(location)?.parts(),
+        ))
     }
 
     fn store(&self, url: &Url) -> Result<Arc<dyn ObjectStore>> {
@@ -93,20 +115,34 @@ impl Storage {
         if authority == &self.0.url[..Position::BeforePath] {
             return Ok(self.0.store.clone());
         }
-        if let Some(store) = self.0.others.read().unwrap_or_else(PoisonError::into_inner).get(authority) {
+        if let Some(store) = self
+            .0
+            .others
+            .read()
+            .unwrap_or_else(PoisonError::into_inner)
+            .get(authority)
+        {
             return Ok(store.clone());
         }
         let store = connect::connect(url, &self.0.variables)?;
-        let mut others = self.0.others.write().unwrap_or_else(PoisonError::into_inner);
+        let mut others = self
+            .0
+            .others
+            .write()
+            .unwrap_or_else(PoisonError::into_inner);
         Ok(others.entry(authority.to_owned()).or_insert(store).clone())
     }
 
     fn name(&self, location: &str) -> String {
-        self.url_of(location).unwrap_or_else(|_| location.to_owned())
+        self.url_of(location)
+            .unwrap_or_else(|_| location.to_owned())
     }
 
     fn unavailable(&self, location: &str, cause: impl ToString) -> Error {
-        Error::Unavailable { url: self.name(location), cause: cause.to_string() }
+        Error::Unavailable {
+            url: self.name(location),
+            cause: cause.to_string(),
+        }
     }
 }
 

@@ -8,7 +8,8 @@ use object_store::{GetOptions, GetResultPayload, ObjectStore, ObjectStoreExt};
 
 use crate::{Error, Result, Storage, address, retry};
 
-/// How often to ask for a body that ends cleanly at the wrong length. The store itself resumes one that breaks off.
+/// How often to ask for a body that ends cleanly at the wrong length. The store itself resumes one
+/// that breaks off.
 const ATTEMPTS: usize = 4;
 
 /// How long a store that has failed a read gets to say how large the file is.
@@ -26,24 +27,31 @@ pub struct Entry {
 }
 
 impl Storage {
-    /// Reads exactly `range`, with retries. A file that is absent, or ends too soon, is [`Error::Missing`].
+    /// Reads exactly `range`, with retries. A file that is absent, or ends too soon, is
+    /// [`Error::Missing`].
     pub async fn read(&self, location: &str, range: Range<u64>) -> Result<Bytes> {
         if range.is_empty() {
             return Ok(Bytes::new());
         }
         let (store, path) = self.resolve(location)?;
-        let missing = || Error::Missing { url: self.name(location) };
+        let missing = || Error::Missing {
+            url: self.name(location),
+        };
         for _ in 0..ATTEMPTS {
             match retry::cut_bodies(|| fetch(&*store, &path, &range)).await {
                 Ok(Fetched::Whole(bytes)) => return Ok(bytes),
                 Ok(Fetched::WrongLength) => {}
-                Ok(Fetched::FileTooShort) | Err(object_store::Error::NotFound { .. }) => return Err(missing()),
+                Ok(Fetched::FileTooShort) | Err(object_store::Error::NotFound { .. }) => {
+                    return Err(missing());
+                }
                 // A range that starts past the end has no error of its own.
                 Err(error) => {
-                    return Err(match tokio::time::timeout(SIZE_TIMEOUT, store.head(&path)).await {
-                        Ok(Ok(file)) if file.size < range.end => missing(),
-                        _ => self.unavailable(location, error),
-                    });
+                    return Err(
+                        match tokio::time::timeout(SIZE_TIMEOUT, store.head(&path)).await {
+                            Ok(Ok(file)) if file.size < range.end => missing(),
+                            _ => self.unavailable(location, error),
+                        },
+                    );
                 }
             }
         }
@@ -72,7 +80,11 @@ impl Storage {
             .map_err(|error| self.unavailable(folder, error))?;
         let entry = |file: object_store::ObjectMeta| {
             let path: Path = file.location.prefix_match(&prefix)?.collect();
-            Some(Entry { url: address::join(&base, path.parts()).into(), path: path.into(), size: file.size })
+            Some(Entry {
+                url: address::join(&base, path.parts()).into(),
+                path: path.into(),
+                size: file.size,
+            })
         };
         let mut entries: Vec<_> = files.into_iter().filter_map(entry).collect();
         entries.sort_by(|a, b| a.path.cmp(&b.path));
@@ -86,9 +98,20 @@ enum Fetched {
     WrongLength,
 }
 
-async fn fetch(store: &dyn ObjectStore, path: &Path, range: &Range<u64>) -> object_store::Result<Fetched> {
-    let answer =
-        store.get_opts(path, GetOptions { range: Some(range.clone().into()), ..GetOptions::default() }).await?;
+async fn fetch(
+    store: &dyn ObjectStore,
+    path: &Path,
+    range: &Range<u64>,
+) -> object_store::Result<Fetched> {
+    let answer = store
+        .get_opts(
+            path,
+            GetOptions {
+                range: Some(range.clone().into()),
+                ..GetOptions::default()
+            },
+        )
+        .await?;
     if answer.range != *range {
         return Ok(Fetched::FileTooShort);
     }
@@ -104,5 +127,9 @@ async fn fetch(store: &dyn ObjectStore, path: &Path, range: &Range<u64>) -> obje
         }
         bytes.extend_from_slice(&part);
     }
-    Ok(if bytes.len() == length { Fetched::Whole(bytes.into()) } else { Fetched::WrongLength })
+    Ok(if bytes.len() == length {
+        Fetched::Whole(bytes.into())
+    } else {
+        Fetched::WrongLength
+    })
 }

@@ -4,14 +4,20 @@ use std::time::{Duration, Instant};
 use object_store::client::{HttpError, HttpErrorKind};
 use object_store::{BackoffConfig, RetryConfig};
 
-/// With the client's own limit of 30 seconds on a request, a dead store is an error within a minute.
+/// With the client's own limit of 30 seconds on a request, a dead store is an error within a
+/// minute.
 pub(crate) const RETRY: RetryConfig = RetryConfig {
-    backoff: BackoffConfig { init_backoff: Duration::from_millis(50), max_backoff: Duration::from_secs(2), base: 3.0 },
+    backoff: BackoffConfig {
+        init_backoff: Duration::from_millis(50),
+        max_backoff: Duration::from_secs(2),
+        base: 3.0,
+    },
     max_retries: 10,
     retry_timeout: Duration::from_secs(20),
 };
 
-/// Repeats a request whose answer broke off. The client resumes a file's body, but not a listing's or an error's.
+/// Repeats a request whose answer broke off. The client resumes a file's body, but not a listing's
+/// or an error's.
 pub(crate) async fn cut_bodies<T, F: Future<Output = object_store::Result<T>>>(
     request: impl Fn() -> F,
 ) -> object_store::Result<T> {

@@ -29,14 +29,22 @@ impl Storage {
     /// Starts a file at a location that is not in use. Its requests run on `runtime`.
     pub fn create(&self, location: &str, runtime: &Handle) -> Result<Upload> {
         let sink = match self.local(location)? {
-            Some(path) => Sink::Local(create(&path).map_err(|error| self.unavailable(location, error))?, path),
+            Some(path) => Sink::Local(
+                create(&path).map_err(|error| self.unavailable(location, error))?,
+                path,
+            ),
             None => {
                 let (store, path) = self.resolve(location)?;
-                let writer = BufWriter::with_capacity(store, path, PART_SIZE).with_max_concurrency(PARTS_IN_FLIGHT);
+                let writer = BufWriter::with_capacity(store, path, PART_SIZE)
+                    .with_max_concurrency(PARTS_IN_FLIGHT);
                 Sink::Remote(Box::new(writer), runtime.clone())
             }
         };
-        Ok(Upload { storage: self.clone(), location: location.to_owned(), sink })
+        Ok(Upload {
+            storage: self.clone(),
+            location: location.to_owned(),
+            sink,
+        })
     }
 
     /// Removes a file, if it is there.
@@ -75,7 +83,11 @@ impl Upload {
 }
 
 fn create(path: &Path) -> io::Result<File> {
-    let absent: Vec<_> = path.ancestors().skip(1).take_while(|folder| !folder.exists()).collect();
+    let absent: Vec<_> = path
+        .ancestors()
+        .skip(1)
+        .take_while(|folder| !folder.exists())
+        .collect();
     if let Some(folder) = absent.first() {
         fs::create_dir_all(folder)?;
     }
@@ -84,5 +96,6 @@ fn create(path: &Path) -> io::Result<File> {
 }
 
 fn sync_parent(path: &Path) -> io::Result<()> {
-    path.parent().map_or(Ok(()), |folder| File::open(folder)?.sync_all())
+    path.parent()
+        .map_or(Ok(()), |folder| File::open(folder)?.sync_all())
 }

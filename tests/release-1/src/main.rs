@@ -1,4 +1,5 @@
-//! In the enclave, for tests only: the first release's examples, in one image. The argument names one.
+//! In the enclave, for tests only: the first release's examples, in one image. The argument names
+//! one.
 //!
 //! They are frozen. If one no longer compiles, or prints something else, the library must change.
 #![forbid(unsafe_code)]

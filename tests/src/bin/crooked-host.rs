@@ -2,8 +2,8 @@
 //!
 //! Usage: crooked-host IMAGE OWNER KEY BROKER STORAGE LIE SKIP RECORD [ARGUMENT...]
 //!
-//! It tells the truth about the first SKIP requests that the lie concerns. For several owners, OWNER, KEY, BROKER and
-//! STORAGE are lists with commas.
+//! It tells the truth about the first SKIP requests that the lie concerns. For several owners,
+//! OWNER, KEY, BROKER and STORAGE are lists with commas.
 #![forbid(unsafe_code)]
 
 use std::fs::File;
@@ -27,7 +27,8 @@ struct Crook {
     record: Option<(File, String)>,
     /// The output of the last request that the lie concerned.
     last: Mutex<Vec<u8>>,
-    /// How many uploads have been finished. A delivery has two, its file and its block list, and then its commit.
+    /// How many uploads have been finished. A delivery has two, its file and its block list, and
+    /// then its commit.
     uploads: AtomicUsize,
     /// Where the ranges that are read are listed.
     ranges: Option<File>,
@@ -35,15 +36,36 @@ struct Crook {
 
 fn main() -> anyhow::Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let [image, name, key, broker, storage, lie, skip, record, rest @ ..] = &arguments[..] else {
+    let [
+        image,
+        name,
+        key,
+        broker,
+        storage,
+        lie,
+        skip,
+        record,
+        rest @ ..,
+    ] = &arguments[..]
+    else {
         anyhow::bail!("usage")
     };
     let mut launch = Launch::new(image.into(), Platform::Simulator);
-    for (((name, key), broker), storage) in
-        name.split(',').zip(key.split(',')).zip(broker.split(',')).zip(storage.split(','))
+    for (((name, key), broker), storage) in name
+        .split(',')
+        .zip(key.split(','))
+        .zip(broker.split(','))
+        .zip(storage.split(','))
     {
-        let (name, key, storage) = (name.parse()?, key.parse()?, Storage::open(storage)?);
-        launch.owners.push(OwnerRoute { name, key, broker: broker.to_owned(), storage });
+        let name = name.parse()?;
+        let key = key.parse()?;
+        let storage = Storage::open(storage)?;
+        launch.owners.push(OwnerRoute {
+            name,
+            key,
+            broker: broker.to_owned(),
+            storage,
+        });
     }
     launch.arguments = rest.to_vec();
     launch.hooks = Arc::new(Crook {
@@ -51,10 +73,14 @@ fn main() -> anyhow::Result<()> {
         skip: skip.parse()?,
         seen: AtomicUsize::new(0),
         ring: OnceLock::new(),
-        record: (lie == "record").then(|| File::create(record).map(|file| (file, record.clone()))).transpose()?,
+        record: (lie == "record")
+            .then(|| File::create(record).map(|file| (file, record.clone())))
+            .transpose()?,
         last: Mutex::default(),
         uploads: AtomicUsize::new(0),
-        ranges: (lie == "ranges").then(|| File::create(record)).transpose()?,
+        ranges: (lie == "ranges")
+            .then(|| File::create(record))
+            .transpose()?,
     });
     launch.run()
 }
@@ -63,7 +89,11 @@ impl Hooks for Crook {
     fn ring_address(&self, ring: &Arc<Ring>, enclave: Range<usize>) -> usize {
         self.ring.get_or_init(|| ring.clone());
         if let Some((_, path)) = &self.record {
-            std::fs::write(format!("{path}.enclave"), format!("{} {}", enclave.start, enclave.end)).unwrap();
+            std::fs::write(
+                format!("{path}.enclave"),
+                format!("{} {}", enclave.start, enclave.end),
+            )
+            .unwrap();
         }
         match &*self.lie {
             "address-inside" => enclave.start + enclave.len() / 4,
@@ -77,9 +107,16 @@ impl Hooks for Crook {
 
     fn receive(&self, request: &mut Request) {
         self.keep(request.input());
-        if let (Some(mut file), Operation::Read { offset }) = (self.ranges.as_ref(), request.operation()) {
+        if let (Some(mut file), Operation::Read { offset }) =
+            (self.ranges.as_ref(), request.operation())
+        {
             let length = request.submission().output;
-            writeln!(file, "{} {offset} {length}", String::from_utf8_lossy(request.input())).unwrap();
+            writeln!(
+                file,
+                "{} {offset} {length}",
+                String::from_utf8_lossy(request.input())
+            )
+            .unwrap();
         }
         self.meddle(request);
     }
@@ -106,7 +143,10 @@ impl Hooks for Crook {
         if !is_concerned {
             return request.complete(status, length);
         }
-        let last = std::mem::replace(&mut *self.last.lock().unwrap(), request.slot()[..length].to_vec());
+        let last = std::mem::replace(
+            &mut *self.last.lock().unwrap(),
+            request.slot()[..length].to_vec(),
+        );
         match self.seen.fetch_add(1, SeqCst).checked_sub(self.skip) {
             Some(told) => self.tell(lie, told, request, length, &last),
             None => request.complete(status, length),
@@ -123,8 +163,11 @@ impl Crook {
 
     /// Changes what the enclave sends during a delivery, before the runner acts on it.
     fn meddle(&self, request: &mut Request) {
-        let (operation, length) = (request.operation(), request.submission().input as usize);
-        let uploads = self.uploads.fetch_add(matches!(operation, Operation::Finish(_)).into(), SeqCst);
+        let operation = request.operation();
+        let length = request.submission().input as usize;
+        let uploads = self
+            .uploads
+            .fetch_add(matches!(operation, Operation::Finish(_)).into(), SeqCst);
         let bytes = &mut request.slot()[..length];
         match (&*self.lie, operation, uploads) {
             ("upload-corrupt", Operation::Append(_), 0) if self.seen.fetch_add(1, SeqCst) == 1 => {
@@ -135,9 +178,8 @@ impl Crook {
             }
             // The file goes under another name.
             ("upload-lose", Operation::Create(_), 0) => bytes[length - 1] = b'x',
-            ("list-corrupt", Operation::Append(_), 1) | ("commit-corrupt", Operation::Send(_), 2) => {
-                bytes[length - 1] ^= 1
-            }
+            ("list-corrupt", Operation::Append(_), 1)
+            | ("commit-corrupt", Operation::Send(_), 2) => bytes[length - 1] ^= 1,
             ("upload-pause", Operation::Append(_), 0) if self.seen.fetch_add(1, SeqCst) == 1 => {
                 File::create("paused").unwrap();
                 while !std::fs::exists("resume").unwrap() {
@@ -149,8 +191,15 @@ impl Crook {
     }
 
     fn tell(&self, lie: &str, told: usize, mut request: Request, length: usize, last: &[u8]) {
-        let (ring, slot) = (self.ring.wait(), request.submission().slot);
-        let forge = |slot, status, length| ring.post(Completion { slot, status, length });
+        let ring = self.ring.wait();
+        let slot = request.submission().slot;
+        let forge = |slot, status, length| {
+            ring.post(Completion {
+                slot,
+                status,
+                length,
+            })
+        };
         match lie {
             "short" => return request.complete(DONE, length - 1),
             "long" => return request.complete(DONE, length + 1),
@@ -162,8 +211,13 @@ impl Crook {
             "count-ahead" => ring.control().completed.0.store(u64::MAX, SeqCst),
             "count-back" => ring.control().completed.0.store(1, SeqCst),
             "flip" => {
-                // The middle of a quote is its certificate's text, and byte 120 is in its measurement.
-                let at = if request.operation() == Operation::Quote { 120 } else { length / 2 };
+                // The middle of a quote is its certificate's text, and byte 120 is in its
+                // measurement.
+                let at = if request.operation() == Operation::Quote {
+                    120
+                } else {
+                    length / 2
+                };
                 request.slot()[at] ^= 1;
                 return request.complete(DONE, length);
             }
@@ -189,13 +243,17 @@ impl Crook {
                 return;
             }
             "change-after" => {
-                let (byte, at) =
-                    (request.slot()[length / 2], ring.address() + abi::slot_bytes(slot.into()).start + length / 2);
+                let byte = request.slot()[length / 2];
+                let at = ring.address() + abi::slot_bytes(slot.into()).start + length / 2;
                 let memory = File::options().write(true).open("/proc/self/mem").unwrap();
                 request.complete(DONE, length);
-                // Wrong and right by turns, so that the enclave may see either, at any stage of its work.
-                (0..2 * (told % 50) + 1)
-                    .for_each(|turn| memory.write_all_at(&[byte ^ (turn as u8 & 1 ^ 1)], at as u64).unwrap());
+                // Wrong and right by turns, so that the enclave may see either, at any stage of its
+                // work.
+                (0..2 * (told % 50) + 1).for_each(|turn| {
+                    memory
+                        .write_all_at(&[byte ^ (turn as u8 & 1 ^ 1)], at as u64)
+                        .unwrap()
+                });
                 return;
             }
             _ => panic!("unknown lie"),

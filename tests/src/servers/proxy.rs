@@ -50,7 +50,11 @@ struct Shared {
 
 impl Faults {
     /// 50 ms more, 5% refused, and 5% cut short.
-    pub const FLAKY: Self = Self { delay: Duration::from_millis(50), refuse: 0.05, cut: 0.05 };
+    pub const FLAKY: Self = Self {
+        delay: Duration::from_millis(50),
+        refuse: 0.05,
+        cut: 0.05,
+    };
 }
 
 impl Proxy {
@@ -59,10 +63,22 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let access = store.access.at(&listener.local_addr().unwrap().to_string());
         let state = Mutex::new((StdRng::seed_from_u64(5), Injected::default()));
-        let shared = Arc::new(Shared { upstream: store.access.address.clone(), faults, state, stopped: false.into() });
-        let proxy = Self { access, shared: shared.clone() };
+        let shared = Arc::new(Shared {
+            upstream: store.access.address.clone(),
+            faults,
+            state,
+            stopped: false.into(),
+        });
+        let proxy = Self {
+            access,
+            shared: shared.clone(),
+        };
         thread::spawn(move || {
-            for client in listener.incoming().flatten().take_while(|_| !shared.stopped.load(Ordering::SeqCst)) {
+            for client in listener
+                .incoming()
+                .flatten()
+                .take_while(|_| !shared.stopped.load(Ordering::SeqCst))
+            {
                 let shared = shared.clone();
                 thread::spawn(move || shared.relay(client));
             }
@@ -90,10 +106,16 @@ impl Shared {
         let (head, body) = read_request(&client)?;
         thread::sleep(self.faults.delay);
         if let Some(status) = self.refusal() {
-            return write!(client, "HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n");
+            return write!(
+                client,
+                "HTTP/1.1 {status}\r\nContent-Length: 0\r\nConnection: close\r\n\r\n"
+            );
         }
         let mut answer = exchange(&self.upstream, &head, &body)?;
-        let body_start = answer.windows(4).position(|end| end == b"\r\n\r\n").map_or(answer.len(), |end| end + 4);
+        let body_start = answer
+            .windows(4)
+            .position(|end| end == b"\r\n\r\n")
+            .map_or(answer.len(), |end| end + 4);
         if head.starts_with("GET ") && body_start < answer.len() {
             let (random, injected) = &mut *self.state.lock().unwrap();
             if random.random_bool(self.faults.cut) {
@@ -109,14 +131,20 @@ impl Shared {
         injected.requests += 1;
         random.random_bool(self.faults.refuse).then(|| {
             injected.refused += 1;
-            if injected.refused % 2 == 1 { "503 Service Unavailable" } else { "429 Too Many Requests" }
+            if injected.refused % 2 == 1 {
+                "503 Service Unavailable"
+            } else {
+                "429 Too Many Requests"
+            }
         })
     }
 }
 
 /// The head comes without its last empty line. It is passed on unchanged, since it is signed.
 fn read_request(client: &TcpStream) -> io::Result<(String, Vec<u8>)> {
-    let (mut reader, mut head, mut length) = (BufReader::new(client), String::new(), 0);
+    let mut reader = BufReader::new(client);
+    let mut head = String::new();
+    let mut length = 0;
     loop {
         let mut line = String::new();
         if reader.read_line(&mut line)? == 0 {

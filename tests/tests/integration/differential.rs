@@ -8,9 +8,14 @@ use enclave_query_tests::folder::{Folder, Outcome};
 use enclave_query_tests::probe::Site;
 use rand::prelude::{IndexedRandom, Rng, SeedableRng, StdRng};
 
-/// Each table's rows, and the share of its cells that are not null. The scan tests the codes of a column with no nulls.
-const TABLES: [(&str, i64, f64); 4] =
-    [("small", 40, 0.93), ("medium", 900, 0.93), ("full", 2000, 1.0), ("large", 6000, 0.93)];
+/// Each table's rows, and the share of its cells that are not null. The scan tests the codes of a
+/// column with no nulls.
+const TABLES: [(&str, i64, f64); 4] = [
+    ("small", 40, 0.93),
+    ("medium", 900, 0.93),
+    ("full", 2000, 1.0),
+    ("large", 6000, 0.93),
+];
 
 /// Each table is published in pieces, so that there is something to prune.
 const PIECES: usize = 4;
@@ -18,19 +23,35 @@ const PIECES: usize = 4;
 /// `a` is sorted, and `b` is not.
 fn table(random: &mut StdRng, rows: i64, present: f64) -> RecordBatch {
     let mut column = |value: &dyn Fn(i64, i64) -> i64| -> Vec<Option<i64>> {
-        (0..rows).map(|row| random.random_bool(present).then(|| value(row, random.random_range(0..1000)))).collect()
+        (0..rows)
+            .map(|row| {
+                random
+                    .random_bool(present)
+                    .then(|| value(row, random.random_range(0..1000)))
+            })
+            .collect()
     };
-    let (a, b, s) = (column(&|row, _| row * 1000 / rows), column(&|_, any| any), column(&|_, any| any % 20));
+    let a = column(&|row, _| row * 1000 / rows);
+    let b = column(&|_, any| any);
+    let s = column(&|_, any| any % 20);
     let columns: [(_, ArrayRef); 3] = [
         ("a", Arc::new(Int64Array::from(a))),
         ("b", Arc::new(Int64Array::from(b))),
-        ("s", Arc::new(s.iter().map(|s| s.map(|s| format!("é{s} and some more"))).collect::<StringArray>())),
+        (
+            "s",
+            Arc::new(
+                s.iter()
+                    .map(|s| s.map(|s| format!("é{s} and some more")))
+                    .collect::<StringArray>(),
+            ),
+        ),
     ];
     RecordBatch::try_from_iter(columns).unwrap()
 }
 
 fn condition(random: &mut StdRng) -> String {
-    let (column, number) = (*["a", "b"].choose(random).unwrap(), random.random_range(0..1000));
+    let column = *["a", "b"].choose(random).unwrap();
+    let number = random.random_range(0..1000);
     match random.random_range(0..13) {
         0 => format!("{column} < {number}"),
         1 => format!("{column} BETWEEN {number} AND {}", number + 150),
@@ -58,16 +79,21 @@ fn relation(random: &mut StdRng, depth: u32) -> String {
         };
     };
     let shallower = random.random_range(0..=depth);
-    let (one, other) = (relation(random, depth), relation(random, shallower));
+    let one = relation(random, depth);
+    let other = relation(random, shallower);
     let [x, y, z] = [(); 3].map(|()| *["a", "b"].choose(random).unwrap());
-    let kind = *["", "", "", "LEFT", "RIGHT", "FULL"].choose(random).unwrap();
+    let kind = *["", "", "", "LEFT", "RIGHT", "FULL"]
+        .choose(random)
+        .unwrap();
     let not = *["", "", "NOT"].choose(random).unwrap();
     match random.random_range(0..10) {
         0..4 => format!(
             "(SELECT l.{z} AS a, r.{x} AS b, l.s FROM {one} l {kind} JOIN (SELECT DISTINCT a, b % 3 AS b FROM {other}) r ON l.{y} = r.a)"
         ),
         4 => format!("(SELECT l.a, r.b, r.s FROM small l {kind} JOIN {one} r ON l.{x} = r.{y})"),
-        5 => format!("(SELECT * FROM {one} l WHERE {not} EXISTS (SELECT 1 FROM {other} r WHERE l.{x} = r.{y}))"),
+        5 => format!(
+            "(SELECT * FROM {one} l WHERE {not} EXISTS (SELECT 1 FROM {other} r WHERE l.{x} = r.{y}))"
+        ),
         6 => format!("(SELECT * FROM {one} l WHERE l.{x} {not} IN (SELECT r.{y} FROM {other} r))"),
         7 => format!("(SELECT {x} AS a, count(*) AS b, max(s) AS s FROM {one} l GROUP BY {x})"),
         8 => format!("(SELECT a, b, max(s) AS s FROM {one} l GROUP BY ROLLUP (a, b))"),
@@ -77,14 +103,21 @@ fn relation(random: &mut StdRng, depth: u32) -> String {
 
 #[test]
 fn the_enclave_agrees_with_stock_datafusion() {
-    let (mut random, plain, owner) = (StdRng::seed_from_u64(7), Folder::empty(), Folder::simulated());
+    let mut random = StdRng::seed_from_u64(7);
+    let plain = Folder::empty();
+    let owner = Folder::simulated();
     for (name, rows, present) in TABLES {
-        let (rows, piece) = (table(&mut random, rows, present), rows as usize / PIECES);
+        let piece = rows as usize / PIECES;
+        let rows = table(&mut random, rows, present);
         plain.write_parquet(format!("{name}.parquet"), std::slice::from_ref(&rows));
         for index in 0..PIECES {
             let input = plain.write_parquet("piece", &[rows.slice(index * piece, piece)]);
             owner
-                .run(["publish", name, input.to_str().unwrap()].into_iter().chain((index > 0).then_some("--append")))
+                .run(
+                    ["publish", name, input.to_str().unwrap()]
+                        .into_iter()
+                        .chain((index > 0).then_some("--append")),
+                )
                 .success();
         }
     }
@@ -97,21 +130,35 @@ fn the_enclave_agrees_with_stock_datafusion() {
     let queries: Vec<_> = (0..400).map(query).collect();
     plain.write("queries.json", serde_json::to_string(&queries).unwrap());
     let expected: Vec<Vec<Vec<String>>> =
-        serde_json::from_str(&Outcome::of(&mut plain.python("stock_answers.py")).success()).unwrap();
+        serde_json::from_str(&Outcome::of(&mut plain.python("stock_answers.py")).success())
+            .unwrap();
 
     let site = Site::new(owner);
-    let (mut probe, mut pruned, mut filtered, mut fused) = (site.probe(&[]), 0, 0, 0);
+    let mut probe = site.probe(&[]);
+    let mut pruned = 0;
+    let mut filtered = 0;
+    let mut fused = 0;
     let mut plain_path = site.probe(&["path=plain"]);
     for (sql, expected) in queries.iter().zip(expected) {
-        assert_eq!(plain_path.sql(sql).cells(), expected, "on the plain path: {sql}");
+        assert_eq!(
+            plain_path.sql(sql).cells(),
+            expected,
+            "on the plain path: {sql}"
+        );
         let plan = plain_path.sql(&format!("EXPLAIN {sql}")).rows();
-        assert!(!plan.contains("may_join") && !plan.contains("FilteredScanExec"), "{plan}");
+        assert!(
+            !plan.contains("may_join") && !plan.contains("FilteredScanExec"),
+            "{plan}"
+        );
         assert_eq!(probe.sql(sql).cells(), expected, "{sql}");
         let plan = probe.sql(&format!("EXPLAIN {sql}")).rows();
         pruned += usize::from(plan.contains("row_groups=1") || plan.contains("row_groups=2"));
         filtered += usize::from(plan.contains("may_join"));
         fused += usize::from(plan.contains("FilteredScanExec"));
     }
-    assert!(pruned > 20 && filtered > 20, "{pruned} plans pruned, and {filtered} had a join's filter");
+    assert!(
+        pruned > 20 && filtered > 20,
+        "{pruned} plans pruned, and {filtered} had a join's filter"
+    );
     assert!(fused > 100, "{fused} plans filtered in the scan");
 }

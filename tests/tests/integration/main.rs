@@ -1,4 +1,5 @@
-//! Tests that need the command line, several crates or a real enclave image. Each module is one topic.
+//! Tests that need the command line, several crates or a real enclave image. Each module is one
+//! topic.
 
 mod adopt;
 mod aesm;

@@ -9,21 +9,49 @@ const PAGES: [&str; 3] = ["owners.md", "analysts.md", "configuration.md"];
 
 #[test]
 fn the_documented_commands_work() {
-    let mut reader = Reader { folder: Folder::empty(), servers: Vec::new() };
-    reader.folder.write_parquet("people.parquet", &[people::batch()]);
+    let mut reader = Reader {
+        folder: Folder::empty(),
+        servers: Vec::new(),
+    };
+    reader
+        .folder
+        .write_parquet("people.parquet", &[people::batch()]);
     let mut printed = String::new();
     for page in PAGES {
-        let text = std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs").join(page)).unwrap();
-        for (language, code) in text.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
+        let text = std::fs::read_to_string(
+            Path::new(env!("CARGO_MANIFEST_DIR"))
+                .join("../docs")
+                .join(page),
+        )
+        .unwrap();
+        for (language, code) in text
+            .split("```")
+            .skip(1)
+            .step_by(2)
+            .filter_map(|block| block.split_once('\n'))
+        {
             match language {
-                "sh" => printed = code.replace("\\\n", "").lines().map(|line| reader.type_in(line)).collect(),
+                "sh" => {
+                    printed = code
+                        .replace("\\\n", "")
+                        .lines()
+                        .map(|line| reader.type_in(line))
+                        .collect()
+                }
                 "python" => printed = reader.run("python3", code),
-                "text" => assert!(printed.ends_with(code), "{page} shows:\n{code}and not the end of:\n{printed}"),
+                "text" => assert!(
+                    printed.ends_with(code),
+                    "{page} shows:\n{code}and not the end of:\n{printed}"
+                ),
                 _ => {}
             }
         }
     }
-    assert_eq!(reader.servers.len(), 6, "three brokers, two services and a proxy");
+    assert_eq!(
+        reader.servers.len(),
+        6,
+        "three brokers, two services and a proxy"
+    );
 }
 
 struct Reader {
@@ -34,10 +62,19 @@ struct Reader {
 
 impl Reader {
     fn type_in(&mut self, line: &str) -> String {
-        let Some((_, rest)) = line.split_once("--listen ") else { return self.run("sh", line) };
+        let Some((_, rest)) = line.split_once("--listen ") else {
+            return self.run("sh", line);
+        };
         let documented = rest.split(' ').next().unwrap();
-        let line = line.replace(documented, "127.0.0.1:0").replacen("enclave-query", "exec enclave-query --child", 1);
-        self.servers.push((documented.to_owned(), Server::start(self.command("sh", &line))));
+        let line = line.replace(documented, "127.0.0.1:0").replacen(
+            "enclave-query",
+            "exec enclave-query --child",
+            1,
+        );
+        self.servers.push((
+            documented.to_owned(),
+            Server::start(self.command("sh", &line)),
+        ));
         String::new()
     }
 
@@ -47,8 +84,17 @@ impl Reader {
     }
 
     fn command(&self, interpreter: &str, code: &str) -> std::process::Command {
-        let code = self.servers.iter().fold(code.to_owned(), |code, (from, to)| code.replace(from, &to.address));
-        let path = format!("{}:{}", program().parent().unwrap().display(), std::env::var("PATH").unwrap());
+        let code = self
+            .servers
+            .iter()
+            .fold(code.to_owned(), |code, (from, to)| {
+                code.replace(from, &to.address)
+            });
+        let path = format!(
+            "{}:{}",
+            program().parent().unwrap().display(),
+            std::env::var("PATH").unwrap()
+        );
         let mut command = self.folder.other_command(interpreter);
         command.env("PATH", path).args(["-c", &code]);
         command

@@ -29,13 +29,18 @@ fn sorts_aggregates_and_joins_finish_beyond_memory() {
             "SELECT count(*), sum(total) FROM (SELECT text, sum(id) AS total FROM numbers GROUP BY text)",
             "1000000,499999500000",
         ),
-        ("SELECT count(*), sum(a.key - b.key) FROM numbers a JOIN numbers b ON a.text = b.text", "1000000,0"),
+        (
+            "SELECT count(*), sum(a.key - b.key) FROM numbers a JOIN numbers b ON a.text = b.text",
+            "1000000,0",
+        ),
     ];
     let mut probe = SITE.probe(TIGHT);
     for (sql, expected) in queries {
         assert_eq!(probe.sql(sql).rows(), expected);
         // It did spill: with no room on the disk, it fails.
-        SITE.probe_under("write-full", 0, TIGHT).sql(sql).fails("storage", "No space left on device [2J");
+        SITE.probe_under("write-full", 0, TIGHT)
+            .sql(sql)
+            .fails("storage", "No space left on device [2J");
     }
 }
 
@@ -43,7 +48,9 @@ fn sorts_aggregates_and_joins_finish_beyond_memory() {
 fn changed_spill_data_is_an_integrity_error() {
     let changes = ["spill-flip", "spill-swap", "spill-replay"].map(|lie| (lie, "was changed"));
     for (lie, reason) in changes.into_iter().chain([("spill-short", "cut short")]) {
-        SITE.probe_under(lie, 3, TIGHT).sql(SORT).fails("integrity", reason);
+        SITE.probe_under(lie, 3, TIGHT)
+            .sql(SORT)
+            .fails("integrity", reason);
     }
 }
 
@@ -53,7 +60,9 @@ fn spill_files_are_gone_after_an_answer_or_an_error() {
     probe.sql("SELECT 1").rows();
     let before = open_files(&probe);
     probe.sql(SORT).rows();
-    probe.sql(&SORT.replace("place - 1", "1 / (place - 500000)")).fails("sql", "zero");
+    probe
+        .sql(&SORT.replace("place - 1", "1 / (place - 500000)"))
+        .fails("sql", "zero");
     // Each statement is a round trip behind the removals.
     assert!((0..100).any(|_| probe.sql("SELECT 1").rows() == "1" && open_files(&probe) == before));
 }
@@ -61,15 +70,23 @@ fn spill_files_are_gone_after_an_answer_or_an_error() {
 #[test]
 fn loading_more_than_fits_is_a_memory_error() {
     let load = json!({ "do": "load", "name": "numbers" });
-    SITE.probe(TIGHT).job(load.clone()).fails("memory", "Raise the memory limit");
+    SITE.probe(TIGHT)
+        .job(load.clone())
+        .fails("memory", "Raise the memory limit");
     assert_eq!(SITE.probe(&[]).job(load).0, json!(false));
 }
 
 #[test]
 fn queries_built_to_end_the_enclave_end_only_themselves() {
     let chain = |term: &str, glue: &str, count| vec![term; count].join(glue);
-    let doubling: String =
-        (1..40).map(|n| format!(", t{n} AS (SELECT * FROM t{0} UNION ALL SELECT * FROM t{0})", n - 1)).collect();
+    let doubling: String = (1..40)
+        .map(|n| {
+            format!(
+                ", t{n} AS (SELECT * FROM t{0} UNION ALL SELECT * FROM t{0})",
+                n - 1
+            )
+        })
+        .collect();
     let attacks = [
         ("SELECT array_agg(a.text) FROM numbers a, numbers b".to_owned(), "memory", "Raise"),
         ("SELECT repeat('x', 2000000000)".to_owned(), "memory", "Raise"),
@@ -114,27 +131,69 @@ fn queries_built_to_end_the_enclave_end_only_themselves() {
     for (sql, kind, reason) in attacks {
         println!("{sql:.60}");
         probe.sql(&sql).fails(kind, reason);
-        assert_eq!(probe.sql("SELECT sum(id) FROM numbers").rows(), "499999500000", "after {sql:.60}");
+        assert_eq!(
+            probe.sql("SELECT sum(id) FROM numbers").rows(),
+            "499999500000",
+            "after {sql:.60}"
+        );
     }
 }
 
 #[test]
 fn statements_just_within_the_limits_run() {
-    let terms = |term: &dyn Fn(usize) -> String, glue: &str, count| (0..count).map(term).collect::<Vec<_>>().join(glue);
-    let nested = |open: &str, core: &str, depth| format!("{}{core}{}", open.repeat(depth), ")".repeat(depth));
-    let joins = terms(&|n| format!("JOIN (SELECT 1 AS k) t{n} ON t{n}.k = t.k"), " ", 60);
+    let terms = |term: &dyn Fn(usize) -> String, glue: &str, count| {
+        (0..count).map(term).collect::<Vec<_>>().join(glue)
+    };
+    let nested = |open: &str, core: &str, depth| {
+        format!("{}{core}{}", open.repeat(depth), ")".repeat(depth))
+    };
+    let joins = terms(
+        &|n| format!("JOIN (SELECT 1 AS k) t{n} ON t{n}.k = t.k"),
+        " ",
+        60,
+    );
     let statements = [
         (format!("SELECT {}", nested("abs(", "1", 63)), "1"),
-        (format!("SELECT * FROM {}", nested("(SELECT * FROM ", "(SELECT 1)", 60)), "1"),
-        (format!("SELECT value{} FROM range(1)", "+1".repeat(990)), "990"),
-        (format!("SELECT CAST(NULL AS INT{})", "[]".repeat(200)), "NULL"),
         (
-            format!("SELECT count(*) FROM numbers WHERE id < 9 AND ({})", terms(&|n| format!("id = {n}"), " OR ", 990)),
+            format!(
+                "SELECT * FROM {}",
+                nested("(SELECT * FROM ", "(SELECT 1)", 60)
+            ),
+            "1",
+        ),
+        (
+            format!("SELECT value{} FROM range(1)", "+1".repeat(990)),
+            "990",
+        ),
+        (
+            format!("SELECT CAST(NULL AS INT{})", "[]".repeat(200)),
+            "NULL",
+        ),
+        (
+            format!(
+                "SELECT count(*) FROM numbers WHERE id < 9 AND ({})",
+                terms(&|n| format!("id = {n}"), " OR ", 990)
+            ),
             "9",
         ),
-        (format!("SELECT count(*) FROM numbers WHERE id IN ({})", terms(&|n| n.to_string(), ",", 20_000)), "20000"),
-        (format!("SELECT sum(n) FROM ({})", terms(&|_| "SELECT 1 AS n".to_owned(), " UNION ALL ", 290)), "290"),
-        (format!("SELECT count(*) FROM (SELECT 1 AS k) t {joins}"), "1"),
+        (
+            format!(
+                "SELECT count(*) FROM numbers WHERE id IN ({})",
+                terms(&|n| n.to_string(), ",", 20_000)
+            ),
+            "20000",
+        ),
+        (
+            format!(
+                "SELECT sum(n) FROM ({})",
+                terms(&|_| "SELECT 1 AS n".to_owned(), " UNION ALL ", 290)
+            ),
+            "290",
+        ),
+        (
+            format!("SELECT count(*) FROM (SELECT 1 AS k) t {joins}"),
+            "1",
+        ),
     ];
     let mut probe = SITE.probe(&[]);
     for (sql, expected) in statements {

@@ -20,61 +20,113 @@ struct Site {
 impl Site {
     fn new(folder: Folder, flags: &[&str]) -> Self {
         let broker = folder.broker();
-        let service =
-            folder.start(&[&["serve", "--broker", &broker.address, "--metrics", "127.0.0.1:0"], flags].concat());
+        let service = folder.start(
+            &[
+                &[
+                    "serve",
+                    "--broker",
+                    &broker.address,
+                    "--metrics",
+                    "127.0.0.1:0",
+                ],
+                flags,
+            ]
+            .concat(),
+        );
         folder.write("profile.toml", folder.profile(&service.address));
-        Self { service, _broker: broker, folder, runtime: Runtime::new().unwrap() }
+        Self {
+            service,
+            _broker: broker,
+            folder,
+            runtime: Runtime::new().unwrap(),
+        }
     }
 
     /// With an image of its own, made by these flags of `sign`.
     fn resized(folder: Folder, sizes: &[&str]) -> Self {
-        folder.run([&["sign", "--output", "sized.sgxs"], sizes].concat()).success();
-        folder.run(["policy", "approve", "--service", "sized.sgxs"]).success();
+        folder
+            .run([&["sign", "--output", "sized.sgxs"], sizes].concat())
+            .success();
+        folder
+            .run(["policy", "approve", "--service", "sized.sgxs"])
+            .success();
         Self::new(folder, &["--image", "sized.sgxs"])
     }
 
     fn connect(&self) -> Session {
-        let profile = enclave_query_client::Profile::load(self.folder.path("profile.toml")).unwrap();
-        let identity = enclave_query_client::Identity::load(self.folder.path("analyst.key")).unwrap();
-        self.runtime.block_on(Session::connect(&profile, &identity)).unwrap()
+        let profile =
+            enclave_query_client::Profile::load(self.folder.path("profile.toml")).unwrap();
+        let identity =
+            enclave_query_client::Identity::load(self.folder.path("analyst.key")).unwrap();
+        self.runtime
+            .block_on(Session::connect(&profile, &identity))
+            .unwrap()
     }
 
     /// The number of rows in the answer.
     fn ask(&self, session: &mut Session, sql: &str) -> Result<usize, Error> {
-        Ok(self.runtime.block_on(collect(session, sql))?.iter().map(|batch| batch.num_rows()).sum())
+        Ok(self
+            .runtime
+            .block_on(collect(session, sql))?
+            .iter()
+            .map(|batch| batch.num_rows())
+            .sum())
     }
 
     fn sql(&self, sql: &str) -> Outcome {
-        self.folder.run(["sql", "--profile", "profile.toml", "--format", "csv", sql])
+        self.folder
+            .run(["sql", "--profile", "profile.toml", "--format", "csv", sql])
     }
 
     fn get(&self, path: &str) -> (u16, String) {
         let log = self.service.log();
-        let url = log.split_whitespace().find(|word| word.starts_with("http://127.0.0.1:")).unwrap();
-        let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
+        let url = log
+            .split_whitespace()
+            .find(|word| word.starts_with("http://127.0.0.1:"))
+            .unwrap();
+        let client = reqwest::blocking::Client::builder()
+            .no_proxy()
+            .build()
+            .unwrap();
         let response = client.get(format!("{url}{path}")).send().unwrap();
         (response.status().as_u16(), response.text().unwrap())
     }
 
     fn metric(&self, name: &str) -> u64 {
         let (_, page) = self.get("/metrics");
-        let value = page.lines().find_map(|line| line.strip_prefix(&format!("enclave_query_{name} ")));
-        value.unwrap_or_else(|| panic!("{name} is not in {page}")).parse().unwrap()
+        let value = page
+            .lines()
+            .find_map(|line| line.strip_prefix(&format!("enclave_query_{name} ")));
+        value
+            .unwrap_or_else(|| panic!("{name} is not in {page}"))
+            .parse()
+            .unwrap()
     }
 
     fn await_health(&self, status: u16, state: &str) {
         let mut looks = (0..600).inspect(|_| std::thread::sleep(Duration::from_millis(50)));
-        assert!(looks.any(|_| self.get("/health") == (status, format!("{state}\n"))), "it was never {state}");
+        assert!(
+            looks.any(|_| self.get("/health") == (status, format!("{state}\n"))),
+            "it was never {state}"
+        );
     }
 
     /// The process that holds the enclave.
     fn runner(&self) -> String {
         let id = self.service.id();
-        std::fs::read_to_string(format!("/proc/{id}/task/{id}/children")).unwrap().trim().to_owned()
+        std::fs::read_to_string(format!("/proc/{id}/task/{id}/children"))
+            .unwrap()
+            .trim()
+            .to_owned()
     }
 
     fn signal(&self, signal: &str, process: impl std::fmt::Display) {
-        Outcome::of(self.folder.other_command("sh").args(["-c", &format!("kill -{signal} {process}")])).success();
+        Outcome::of(
+            self.folder
+                .other_command("sh")
+                .args(["-c", &format!("kill -{signal} {process}")]),
+        )
+        .success();
     }
 }
 
@@ -86,17 +138,48 @@ fn queries_built_to_exhaust_memory_fail_and_the_next_one_works() {
     // Each of its batches has two rows, so it fills the heap with small blocks.
     let doubling = "SELECT 1 AS n UNION ALL SELECT n FROM r, (VALUES (1), (2))";
     let queries = [
-        ("SELECT array_agg(a.text) FROM numbers a, numbers b".to_owned(), Kind::Memory, "Raise"),
-        ("SELECT repeat('x', 2000000000)".to_owned(), Kind::Memory, "Raise"),
-        (format!("WITH RECURSIVE r AS ({doubling}) SELECT count(*) FROM r"), Kind::Memory, "Raise"),
-        (format!("SELECT {}1{}", "(".repeat(10_000), ")".repeat(10_000)), Kind::Sql, "levels of nesting"),
-        (format!("SELECT 1 FROM numbers WHERE {}", ["id = 1"; 10_000].join(" OR ")), Kind::Sql, "over the limit"),
+        (
+            "SELECT array_agg(a.text) FROM numbers a, numbers b".to_owned(),
+            Kind::Memory,
+            "Raise",
+        ),
+        (
+            "SELECT repeat('x', 2000000000)".to_owned(),
+            Kind::Memory,
+            "Raise",
+        ),
+        (
+            format!("WITH RECURSIVE r AS ({doubling}) SELECT count(*) FROM r"),
+            Kind::Memory,
+            "Raise",
+        ),
+        (
+            format!("SELECT {}1{}", "(".repeat(10_000), ")".repeat(10_000)),
+            Kind::Sql,
+            "levels of nesting",
+        ),
+        (
+            format!(
+                "SELECT 1 FROM numbers WHERE {}",
+                ["id = 1"; 10_000].join(" OR ")
+            ),
+            Kind::Sql,
+            "over the limit",
+        ),
     ];
     let mut session = site.connect();
     for (sql, kind, reason) in queries {
         let error = site.ask(&mut session, &sql).unwrap_err();
-        assert!(error.kind() == kind && error.to_string().contains(reason), "{sql:.60} gave {error}");
-        assert_eq!(site.ask(&mut session, "SELECT DISTINCT key FROM numbers").unwrap(), 100_000, "after {sql:.60}");
+        assert!(
+            error.kind() == kind && error.to_string().contains(reason),
+            "{sql:.60} gave {error}"
+        );
+        assert_eq!(
+            site.ask(&mut session, "SELECT DISTINCT key FROM numbers")
+                .unwrap(),
+            100_000,
+            "after {sql:.60}"
+        );
     }
     assert_eq!(site.metric("restarts_total"), 0);
 }
@@ -105,23 +188,37 @@ fn queries_built_to_exhaust_memory_fail_and_the_next_one_works() {
 fn the_time_limit_ends_a_recursion_that_needs_no_memory() {
     let site = Site::new(Folder::simulated(), &["--time-limit", "2s"]);
     let count = |filter| {
-        format!("WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM r {filter}) SELECT max(n) AS n FROM r")
+        format!(
+            "WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM r {filter}) SELECT max(n) AS n FROM r"
+        )
     };
     site.sql(&count("")).failure(1, "ran for over 2s");
     assert_eq!(site.sql(&count("WHERE n < 9")).success(), "n\n9\n");
 }
 
-/// The limits on SQL suit the default stack, so a statement within them overflows a much smaller one.
+/// The limits on SQL suit the default stack, so a statement within them overflows a much smaller
+/// one.
 #[test]
 fn an_enclave_that_aborts_is_replaced_on_the_same_address() {
     let site = Site::resized(people::folder(), &["--heap", "256MiB", "--stack", "256KiB"]);
     let mut bystander = site.connect();
-    site.sql(&format!("SELECT id{} FROM people", " + 1".repeat(990))).failure(1, "the enclave stopped");
-    assert_eq!(site.ask(&mut bystander, "SELECT 1").unwrap_err().kind(), Kind::Connection);
+    site.sql(&format!("SELECT id{} FROM people", " + 1".repeat(990)))
+        .failure(1, "the enclave stopped");
+    assert_eq!(
+        site.ask(&mut bystander, "SELECT 1").unwrap_err().kind(),
+        Kind::Connection
+    );
 
-    assert_eq!(site.sql("SELECT sum(id) AS n FROM people").success(), "n\n10\n");
+    assert_eq!(
+        site.sql("SELECT sum(id) AS n FROM people").success(),
+        "n\n10\n"
+    );
     assert_eq!(site.metric("restarts_total"), 1);
-    assert!(site.service.log().contains("stack overflow"), "{}", site.service.log());
+    assert!(
+        site.service.log().contains("stack overflow"),
+        "{}",
+        site.service.log()
+    );
 }
 
 #[test]
@@ -135,7 +232,11 @@ fn restarts_slow_down_and_health_follows_them() {
         }
         // It waits in the socket's queue for the next enclave.
         assert_eq!(site.sql("SELECT 1 AS n").success(), "n\n1\n");
-        assert!(site.service.log().contains(&format!("a new one starts in {pause} s")));
+        assert!(
+            site.service
+                .log()
+                .contains(&format!("a new one starts in {pause} s"))
+        );
     }
     assert_eq!([site.metric("up"), site.metric("restarts_total")], [1, 2]);
 
@@ -148,8 +249,21 @@ fn restarts_slow_down_and_health_follows_them() {
 #[test]
 fn an_enclave_that_cannot_start_is_not_tried_again() {
     let folder = Folder::simulated();
-    let outcome = folder.run(["serve", "--listen", "127.0.0.1:0", "--image", "missing.sgxs"]);
-    assert_eq!(outcome.failure(1, "did not start").stderr.matches("cannot load missing.sgxs").count(), 1);
+    let outcome = folder.run([
+        "serve",
+        "--listen",
+        "127.0.0.1:0",
+        "--image",
+        "missing.sgxs",
+    ]);
+    assert_eq!(
+        outcome
+            .failure(1, "did not start")
+            .stderr
+            .matches("cannot load missing.sgxs")
+            .count(),
+        1
+    );
 }
 
 #[test]
@@ -171,17 +285,46 @@ fn metrics_count_what_the_host_serves_and_hold_only_numbers() {
     folder.publish("numbers", &[probe::numbers(1_000_000)]);
     let site = Site::new(folder, &["--memory", "48MB", "--threads", "2"]);
     site.await_health(200, "serving");
-    let counts =
-        || ["connections_total", "storage_read_bytes_total", "spill_written_bytes_total"].map(|it| site.metric(it));
+    let counts = || {
+        [
+            "connections_total",
+            "storage_read_bytes_total",
+            "spill_written_bytes_total",
+        ]
+        .map(|it| site.metric(it))
+    };
     assert_eq!(counts(), [0, 0, 0]);
-    assert_eq!(site.ask(&mut site.connect(), "SELECT * FROM numbers ORDER BY key").unwrap(), 1_000_000);
+    assert_eq!(
+        site.ask(&mut site.connect(), "SELECT * FROM numbers ORDER BY key")
+            .unwrap(),
+        1_000_000
+    );
     let [connections, read, spilled] = counts();
-    assert!(connections == 1 && read > 16_000_000 && spilled > 16_000_000, "{:?}", counts());
-    assert_eq!([site.metric("storage_failures_total"), site.metric("broker_failures_total")], [0, 0]);
+    assert!(
+        connections == 1 && read > 16_000_000 && spilled > 16_000_000,
+        "{:?}",
+        counts()
+    );
+    assert_eq!(
+        [
+            site.metric("storage_failures_total"),
+            site.metric("broker_failures_total")
+        ],
+        [0, 0]
+    );
 
-    for line in site.get("/metrics").1.lines().filter(|line| !line.starts_with("# ")) {
+    for line in site
+        .get("/metrics")
+        .1
+        .lines()
+        .filter(|line| !line.starts_with("# "))
+    {
         let (name, value) = line.split_once(' ').unwrap();
-        assert!(name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_')) && value.parse::<u64>().is_ok(), "{line}");
+        assert!(
+            name.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'_'))
+                && value.parse::<u64>().is_ok(),
+            "{line}"
+        );
     }
     assert_eq!(site.get("/").0, 404);
 }

@@ -3,7 +3,8 @@
 use enclave_query_tests::probe::Site;
 
 const ROWS: i64 = 400_000;
-const QUERY: &str = "SELECT count(*), sum(key), sum(length(text)), sum(ascii(text)) > 0 FROM numbers";
+const QUERY: &str =
+    "SELECT count(*), sum(key), sum(length(text)), sum(ascii(text)) > 0 FROM numbers";
 const ANSWER: &str = "400000,79999800000,12800000,true";
 
 #[test]
@@ -27,13 +28,21 @@ fn each_lie_about_a_read_is_an_integrity_error() {
     // The first reads are the block list and the footer, and the later ones are data.
     for ((lie, reason), skip) in lies.into_iter().flat_map(|lie| [(lie, 0), (lie, 4)]) {
         println!("{lie} after {skip}");
-        site.probe_under(lie, skip, &[]).sql(QUERY).fails("integrity", reason);
+        site.probe_under(lie, skip, &[])
+            .sql(QUERY)
+            .fails("integrity", reason);
     }
 }
 
 #[test]
 fn completions_may_come_in_any_order() {
-    assert_eq!(Site::with_numbers(ROWS).probe_under("read-reorder", 0, &[]).sql(QUERY).rows(), ANSWER);
+    assert_eq!(
+        Site::with_numbers(ROWS)
+            .probe_under("read-reorder", 0, &[])
+            .sql(QUERY)
+            .rows(),
+        ANSWER
+    );
 }
 
 #[test]
@@ -45,7 +54,8 @@ fn bytes_that_change_after_completion_never_change_an_answer() {
         for answer in (0..8).map(|_| probe.sql(QUERY)) {
             match answer.0["error"].as_str() {
                 None => assert_eq!(answer.rows(), ANSWER),
-                // The stray write can also land in the slot's next request, whose file the host then cannot find.
+                // The stray write can also land in the slot's next request, whose file the host
+                // then cannot find.
                 Some(kind) => caught += usize::from(kind == "integrity"),
             }
         }
@@ -68,14 +78,21 @@ fn a_ring_that_is_not_wholly_the_hosts_memory_is_refused() {
 fn changed_bytes_from_the_broker_give_no_grant() {
     let site = Site::with_numbers(10);
     for skip in 0..3 {
-        site.probe_under("socket-flip", skip, &[]).sql("SELECT sum(id) FROM numbers").fails("refused", "owner local");
+        site.probe_under("socket-flip", skip, &[])
+            .sql("SELECT sum(id) FROM numbers")
+            .fails("refused", "owner local");
     }
-    assert_eq!(site.probe(&[]).sql("SELECT sum(id) FROM numbers").rows(), "45");
+    assert_eq!(
+        site.probe(&[]).sql("SELECT sum(id) FROM numbers").rows(),
+        "45"
+    );
 }
 
 #[test]
 fn an_altered_quote_gets_no_key() {
     let site = Site::with_numbers(10);
-    site.probe_under("quote-flip", 0, &[]).sql("SELECT sum(id) FROM numbers").fails("refused", "quote");
+    site.probe_under("quote-flip", 0, &[])
+        .sql("SELECT sum(id) FROM numbers")
+        .fails("refused", "quote");
     assert!(!site.folder.read("audit.jsonl").contains("numbers"));
 }

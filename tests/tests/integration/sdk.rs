@@ -17,7 +17,12 @@ fn new_crate(more_manifest: &str) -> Folder {
 fn init_works_in_the_current_crate_when_an_owners_folder_is_exported() {
     let owner = Folder::simulated();
     let project = new_crate("");
-    Outcome::of(project.command(["sdk", "init"]).env("ENCLAVE_QUERY_DIR", owner.root())).success();
+    Outcome::of(
+        project
+            .command(["sdk", "init"])
+            .env("ENCLAVE_QUERY_DIR", owner.root()),
+    )
+    .success();
     assert!(project.path(".cargo/sdk.toml").is_file());
     assert!(!owner.path(".cargo").exists());
 }
@@ -25,7 +30,9 @@ fn init_works_in_the_current_crate_when_an_owners_folder_is_exported() {
 #[test]
 fn init_works_in_the_crate_that_the_flag_names() {
     let project = new_crate("");
-    Folder::empty().run(["-C", project.root().to_str().unwrap(), "sdk", "init"]).success();
+    Folder::empty()
+        .run(["-C", project.root().to_str().unwrap(), "sdk", "init"])
+        .success();
     assert!(project.path(".cargo/sdk.toml").is_file());
 }
 
@@ -37,7 +44,10 @@ fn init_adds_only_what_is_missing() {
     let manifest: toml::Table = first.parse().unwrap();
     let packages = &manifest["profile"]["release"]["package"];
     assert_eq!(packages["sqlparser"]["opt-level"].as_integer(), Some(2));
-    assert_eq!(packages["datafusion-sql"]["opt-level"].as_integer(), Some(1));
+    assert_eq!(
+        packages["datafusion-sql"]["opt-level"].as_integer(),
+        Some(1)
+    );
 
     project.run(["sdk", "init"]).success();
     assert_eq!(project.read("Cargo.toml"), first);

@@ -16,9 +16,19 @@ fn a_strangers_statement_is_refused_before_it_is_parsed() {
 fn the_time_limit_stops_a_cross_join() {
     let folder = Folder::simulated();
     let join = |rows| {
-        let sql =
-            format!("WITH u AS (SELECT unnest(range({rows})) a) SELECT sum(x.a + y.a + z.a) AS n FROM u x, u y, u z");
-        folder.run(["sql", "--format", "csv", "--threads", "1", "--time-limit", "2s", &sql])
+        let sql = format!(
+            "WITH u AS (SELECT unnest(range({rows})) a) SELECT sum(x.a + y.a + z.a) AS n FROM u x, u y, u z"
+        );
+        folder.run([
+            "sql",
+            "--format",
+            "csv",
+            "--threads",
+            "1",
+            "--time-limit",
+            "2s",
+            &sql,
+        ])
     };
     join(8000).failure(1, "ran for over 2s");
     assert_eq!(join(2).success(), "n\n12\n");
@@ -29,11 +39,25 @@ async fn sigterm_lets_a_running_query_finish_and_then_ends_the_service() {
     const ROWS: usize = 10_000_000;
     let folder = Folder::simulated();
     let deployed = folder.deploy();
-    let (mut busy, mut idle) = (deployed.connect().await, deployed.connect().await);
+    let mut busy = deployed.connect().await;
+    let mut idle = deployed.connect().await;
     // Far more than the sockets hold, so it is still running when the signal comes.
-    let rows = busy.query(&format!("SELECT * FROM range({ROWS})"), None).await.unwrap();
-    Outcome::of(folder.other_command("sh").args(["-c", &format!("kill -TERM {}", deployed.service.id())])).success();
-    assert_eq!(rows.try_fold(0, async |count, batch| Ok(count + batch.num_rows())).await.unwrap(), ROWS);
+    let rows = busy
+        .query(&format!("SELECT * FROM range({ROWS})"), None)
+        .await
+        .unwrap();
+    Outcome::of(
+        folder
+            .other_command("sh")
+            .args(["-c", &format!("kill -TERM {}", deployed.service.id())]),
+    )
+    .success();
+    assert_eq!(
+        rows.try_fold(0, async |count, batch| Ok(count + batch.num_rows()))
+            .await
+            .unwrap(),
+        ROWS
+    );
     assert!(collect(&mut idle, "SELECT 1").await.is_err());
     assert!(deployed.service.wait().success());
 }

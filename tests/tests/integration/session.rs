@@ -12,7 +12,10 @@ use futures::TryStreamExt;
 const COUNT: &str = "SELECT count(*) FROM people";
 
 async fn number(session: &mut Session, sql: &str) -> i64 {
-    collect(session, sql).await.unwrap()[0].column(0).as_primitive::<Int64Type>().value(0)
+    collect(session, sql).await.unwrap()[0]
+        .column(0)
+        .as_primitive::<Int64Type>()
+        .value(0)
 }
 
 #[tokio::test]
@@ -22,16 +25,35 @@ async fn a_statement_is_described_and_takes_typed_parameters() {
     let mut session = deployed.connect().await;
     let sql = "SELECT name FROM people WHERE hired = $day";
     let description = session.describe(sql).await.unwrap();
-    let only = |schema: &Schema| (schema.field(0).name().clone(), schema.field(0).data_type().clone());
+    let only = |schema: &Schema| {
+        (
+            schema.field(0).name().clone(),
+            schema.field(0).data_type().clone(),
+        )
+    };
     assert_eq!(only(&description.result), ("name".into(), DataType::Utf8));
-    assert_eq!(only(&description.parameters), ("day".into(), DataType::Date32));
+    assert_eq!(
+        only(&description.parameters),
+        ("day".into(), DataType::Date32)
+    );
 
-    let day = RecordBatch::try_from_iter([("day", Arc::new(Date32Array::from(vec![18_628])) as ArrayRef)]).unwrap();
+    let day = RecordBatch::try_from_iter([(
+        "day",
+        Arc::new(Date32Array::from(vec![18_628])) as ArrayRef,
+    )])
+    .unwrap();
     let mut rows = session.query(sql, Some(&day)).await.unwrap();
     let batches: Vec<_> = (&mut rows).try_collect().await.unwrap();
     assert_eq!(batches[0].column(0).as_string::<i32>().value(0), "O'Brien");
     let trailer = rows.trailer().unwrap();
-    assert_eq!((trailer.rows, trailer.inputs[0].table.as_str(), trailer.inputs[0].version), (1, "people", 1));
+    assert_eq!(
+        (
+            trailer.rows,
+            trailer.inputs[0].table.as_str(),
+            trailer.inputs[0].version
+        ),
+        (1, "people", 1)
+    );
 }
 
 #[tokio::test]
@@ -39,31 +61,59 @@ async fn a_revocation_holds_from_an_open_sessions_next_query() {
     let folder = people::folder();
     let deployed = folder.deploy();
     let mut session = deployed.connect().await;
-    collect(&mut session, "CREATE VIEW everyone AS SELECT * FROM people").await.unwrap();
+    collect(&mut session, "CREATE VIEW everyone AS SELECT * FROM people")
+        .await
+        .unwrap();
     let queries = [COUNT, "SELECT count(*) FROM everyone"];
     for sql in queries {
         assert_eq!(number(&mut session, sql).await, 4);
     }
     folder.run(["analyst", "revoke", "local"]).success();
     for sql in queries {
-        assert_eq!(collect(&mut session, sql).await.unwrap_err().kind(), Kind::Refused, "{sql}");
+        assert_eq!(
+            collect(&mut session, sql).await.unwrap_err().kind(),
+            Kind::Refused,
+            "{sql}"
+        );
     }
-    assert_eq!(session.describe(COUNT).await.unwrap_err().kind(), Kind::Refused);
+    assert_eq!(
+        session.describe(COUNT).await.unwrap_err().kind(),
+        Kind::Refused
+    );
     assert_eq!(session.tables().await.unwrap_err().kind(), Kind::Refused);
 }
 
 #[tokio::test]
 async fn views_and_settings_stay_in_their_session() {
     let folder = people::folder();
-    let key = folder.run(["identity", "new", "--identity", "bob.key"]).success();
-    folder.run(["analyst", "add", "bob", key.trim(), "--tables", "people"]).success();
+    let key = folder
+        .run(["identity", "new", "--identity", "bob.key"])
+        .success();
+    folder
+        .run(["analyst", "add", "bob", key.trim(), "--tables", "people"])
+        .success();
     let deployed = folder.deploy();
-    let (mut first, mut bob) = (deployed.connect().await, deployed.connect_as(&folder.path("bob.key")).await);
+    let mut first = deployed.connect().await;
+    let mut bob = deployed.connect_as(&folder.path("bob.key")).await;
 
-    let (view, hour) = ("SELECT count(*) FROM north", "SELECT to_unixtime('1970-01-01T03:00:00'::timestamptz) / 3600");
-    collect(&mut first, "CREATE VIEW north AS SELECT * FROM people WHERE region = 'north'").await.unwrap();
-    collect(&mut first, "SET TIME ZONE = '+02:00'").await.unwrap();
-    assert_eq!((number(&mut first, view).await, number(&mut first, hour).await), (2, 1));
+    let view = "SELECT count(*) FROM north";
+    let hour = "SELECT to_unixtime('1970-01-01T03:00:00'::timestamptz) / 3600";
+    collect(
+        &mut first,
+        "CREATE VIEW north AS SELECT * FROM people WHERE region = 'north'",
+    )
+    .await
+    .unwrap();
+    collect(&mut first, "SET TIME ZONE = '+02:00'")
+        .await
+        .unwrap();
+    assert_eq!(
+        (
+            number(&mut first, view).await,
+            number(&mut first, hour).await
+        ),
+        (2, 1)
+    );
     for other in [&mut bob, &mut deployed.connect().await] {
         let error = collect(other, view).await.unwrap_err();
         assert!(error.to_string().contains("north"), "{error}");
@@ -87,8 +137,15 @@ async fn sql_is_read_only() {
         "SET datafusion.execution.parquet.bloom_filter_on_read = true",
     ] {
         let error = collect(&mut session, sql).await.unwrap_err();
-        let reason = if sql.starts_with("SET") { "cannot be set" } else { "SQL is read-only" };
-        assert!(error.kind() == Kind::Sql && error.to_string().contains(reason), "{sql}: {error}");
+        let reason = if sql.starts_with("SET") {
+            "cannot be set"
+        } else {
+            "SQL is read-only"
+        };
+        assert!(
+            error.kind() == Kind::Sql && error.to_string().contains(reason),
+            "{sql}: {error}"
+        );
     }
     assert_eq!(number(&mut session, COUNT).await, 4);
 }

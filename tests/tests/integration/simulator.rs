@@ -28,8 +28,17 @@ fn code_cannot_be_written() {
 #[test]
 fn an_image_that_holds_cpuid_is_refused_by_the_function() {
     let folder = Folder::empty();
-    let build =
-        |program| folder.run(["sdk", "image", image(program).to_str().unwrap(), "--heap", "1MiB", "-o", "out.sgxs"]);
+    let build = |program| {
+        folder.run([
+            "sdk",
+            "image",
+            image(program).to_str().unwrap(),
+            "--heap",
+            "1MiB",
+            "-o",
+            "out.sgxs",
+        ])
+    };
     build("cpuid.elf").failure(1, "CPUID in cpuid::asks_the_processor");
     assert!(!folder.path("out.sgxs").exists());
     build("bare.elf").success();
@@ -38,7 +47,13 @@ fn an_image_that_holds_cpuid_is_refused_by_the_function() {
 #[test]
 fn unmeasured_pages_hold_random_bytes_only_when_asked() {
     let folder = Folder::simulated();
-    let nonzero = |command: &mut Command| Outcome::of(command).success().trim().parse::<usize>().unwrap();
+    let nonzero = |command: &mut Command| {
+        Outcome::of(command)
+            .success()
+            .trim()
+            .parse::<usize>()
+            .unwrap()
+    };
     assert!(nonzero(bare(&folder, "fresh-memory").env("ENCLAVE_QUERY_SCRAMBLE", "1")) > 1_000_000);
     assert!(nonzero(bare(&folder, "fresh-memory").env_remove("ENCLAVE_QUERY_SCRAMBLE")) < 1000);
 }
@@ -82,7 +97,9 @@ fn locks_and_barriers_lose_no_wake_up() {
 #[test]
 fn the_clock_agrees_with_the_hosts_and_hardly_ever_exits() {
     let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs();
-    let (before, printed, after) = (now(), run("clock").success(), now());
+    let before = now();
+    let printed = run("clock").success();
+    let after = now();
     let (exits, seconds) = printed.trim().split_once(' ').unwrap();
     assert!(exits.parse::<u64>().unwrap() < 100, "{exits} exits");
     assert!((before - 2..=after + 2).contains(&seconds.parse().unwrap()));

@@ -1,4 +1,5 @@
-//! Runs each `.slt` file of `tests/slt` in a session of the service, over the tables of `tests/slt/tables`.
+//! Runs each `.slt` file of `tests/slt` in a session of the service, over the tables of
+//! `tests/slt/tables`.
 
 use std::fs::{self, File};
 use std::io::BufReader;
@@ -20,22 +21,39 @@ struct Analyst<'a>(&'a Runtime, Session);
 #[test]
 fn every_sql_test_passes_in_the_enclave() {
     let folder = Folder::simulated();
-    files("tables").iter().for_each(|file| publish(&folder, file));
-    let (deployed, runtime) = (folder.deploy(), Runtime::new().unwrap());
-    let (mut records, mut failures) = (0, Vec::new());
-    for file in files("").iter().filter(|file| file.extension().is_some_and(|extension| extension == "slt")) {
-        let mut runner = Runner::new(|| async { Ok(Analyst(&runtime, runtime.block_on(deployed.connect()))) });
+    files("tables")
+        .iter()
+        .for_each(|file| publish(&folder, file));
+    let deployed = folder.deploy();
+    let runtime = Runtime::new().unwrap();
+    let mut records = 0;
+    let mut failures = Vec::new();
+    for file in files("")
+        .iter()
+        .filter(|file| file.extension().is_some_and(|extension| extension == "slt"))
+    {
+        let mut runner =
+            Runner::new(|| async { Ok(Analyst(&runtime, runtime.block_on(deployed.connect()))) });
         runner.with_column_validator(strict_column_validator);
         for record in sqllogictest::parse_file(file).unwrap() {
             records += usize::from(matches!(record, sqllogictest::Record::Query { .. }));
             failures.extend(runner.run(record).err().map(|error| error.to_string()));
         }
     }
-    assert!(records > 0 && failures.is_empty(), "{}", failures.join("\n"));
+    assert!(
+        records > 0 && failures.is_empty(),
+        "{}",
+        failures.join("\n")
+    );
 }
 
 fn files(folder: &str) -> Vec<PathBuf> {
-    let entries = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("slt").join(folder)).unwrap();
+    let entries = fs::read_dir(
+        Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("slt")
+            .join(folder),
+    )
+    .unwrap();
     entries.map(|entry| entry.unwrap().path()).collect()
 }
 
@@ -43,7 +61,9 @@ fn files(folder: &str) -> Vec<PathBuf> {
 fn publish(folder: &Folder, file: &Path) {
     let table = file.file_stem().unwrap().to_str().unwrap();
     if file.extension().unwrap() == "csv" {
-        folder.run(["publish", table, file.to_str().unwrap()]).success();
+        folder
+            .run(["publish", table, file.to_str().unwrap()])
+            .success();
         return;
     }
     let mut lines = BufReader::new(File::open(file).unwrap());
@@ -60,8 +80,17 @@ impl DB for Analyst<'_> {
         self.0.block_on(async {
             let result = self.1.query(sql, None).await?;
             let types: Vec<_> = result.schema().fields().iter().map(letter).collect();
-            let rows = result.try_collect::<Vec<_>>().await?.iter().flat_map(cells).collect();
-            Ok(if types.is_empty() { DBOutput::StatementComplete(0) } else { DBOutput::Rows { types, rows } })
+            let rows = result
+                .try_collect::<Vec<_>>()
+                .await?
+                .iter()
+                .flat_map(cells)
+                .collect();
+            Ok(if types.is_empty() {
+                DBOutput::StatementComplete(0)
+            } else {
+                DBOutput::Rows { types, rows }
+            })
         })
     }
 }
@@ -76,10 +105,24 @@ fn letter(column: &FieldRef) -> DefaultColumnType {
 
 fn cells(batch: &RecordBatch) -> Vec<Vec<String>> {
     let options = FormatOptions::new().with_null("NULL");
-    let columns: Vec<_> =
-        batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap()).collect();
-    let visible = |text: String| if text.is_empty() { "(empty)".to_owned() } else { text };
+    let columns: Vec<_> = batch
+        .columns()
+        .iter()
+        .map(|column| ArrayFormatter::try_new(column, &options).unwrap())
+        .collect();
+    let visible = |text: String| {
+        if text.is_empty() {
+            "(empty)".to_owned()
+        } else {
+            text
+        }
+    };
     (0..batch.num_rows())
-        .map(|row| columns.iter().map(|column| visible(column.value(row).to_string())).collect())
+        .map(|row| {
+            columns
+                .iter()
+                .map(|column| visible(column.value(row).to_string()))
+                .collect()
+        })
         .collect()
 }

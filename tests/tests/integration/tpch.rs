@@ -9,7 +9,8 @@ fn answers(access: Option<&Access>) -> Vec<Vec<Vec<String>>> {
     let mut demo = folder.other_command(program().with_file_name("enclave-query-bench-driver"));
     demo.args(["demo", "--scale", "0.02"]);
     if let Some(access) = access {
-        demo.args(["--storage", &access.url]).envs(access.variables.clone());
+        demo.args(["--storage", &access.url])
+            .envs(access.variables.clone());
     }
     Outcome::of(&mut demo).success();
     serde_json::from_str(&folder.read("demo/answers.json")).unwrap()
@@ -20,13 +21,27 @@ fn all_22_answers_are_duckdbs_cold_and_warm() {
     let folder = Folder::empty();
     let mut bench = folder.other_command(program().with_file_name("enclave-query-bench-driver"));
     bench.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
-    bench.args(["bench", "peers", "--scale", "0.05", "--runs", "1", "--output"]).arg(folder.path("times.json"));
-    for peer in ["DataFusion", "DuckDB, encrypted", "Polars", "Polars, in memory"] {
+    bench
+        .args([
+            "bench", "peers", "--scale", "0.05", "--runs", "1", "--output",
+        ])
+        .arg(folder.path("times.json"));
+    for peer in [
+        "DataFusion",
+        "DuckDB, encrypted",
+        "Polars",
+        "Polars, in memory",
+    ] {
         bench.args(["--without", peer]);
     }
     // The driver fails at the first answer on which two engines differ.
     let table = Outcome::of(&mut bench).success();
-    assert!(["enclave, cold", "enclave, warm", "DuckDB", "Q22"].iter().all(|text| table.contains(text)), "{table}");
+    assert!(
+        ["enclave, cold", "enclave, warm", "DuckDB", "Q22"]
+            .iter()
+            .all(|text| table.contains(text)),
+        "{table}"
+    );
 }
 
 #[test]

@@ -32,11 +32,18 @@ impl Store {
 
     /// Makes a command use this server, and no account of the user's.
     pub(super) fn configure(&self, command: &mut Command) {
-        for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AWS_")) {
+        for (name, _) in
+            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"AWS_"))
+        {
             command.env_remove(name);
         }
-        command.env("AWS_ENDPOINT_URL", format!("http://{}", self.0)).env("NO_PROXY", "127.0.0.1");
-        command.envs(["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"].map(|name| (name, "benchmark")));
+        command
+            .env("AWS_ENDPOINT_URL", format!("http://{}", self.0))
+            .env("NO_PROXY", "127.0.0.1");
+        command.envs(
+            ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_REGION"]
+                .map(|name| (name, "benchmark")),
+        );
     }
 }
 
@@ -46,8 +53,13 @@ fn serve(mut client: &TcpStream, folder: &Path, latency: Duration) -> Result<()>
     let mut lines = BufReader::new(client).lines().map_while(Result::ok);
     loop {
         let head: Vec<_> = lines.by_ref().take_while(|line| !line.is_empty()).collect();
-        let path = head.first().and_then(|line| line.strip_prefix("GET ")?.split(' ').next()).context("no GET")?;
-        let range = head.iter().find_map(|line| line.strip_prefix("range: bytes=")?.split_once('-'));
+        let path = head
+            .first()
+            .and_then(|line| line.strip_prefix("GET ")?.split(' ').next())
+            .context("no GET")?;
+        let range = head
+            .iter()
+            .find_map(|line| line.strip_prefix("range: bytes=")?.split_once('-'));
         let (first, last) = range.context("no range")?;
         let (first, last): (u64, u64) = (first.parse()?, last.parse()?);
         let length = last.checked_sub(first).context("a backward range")? + 1;
@@ -60,6 +72,9 @@ fn serve(mut client: &TcpStream, folder: &Path, latency: Duration) -> Result<()>
         );
         thread::sleep(latency);
         client.write_all(head.as_bytes())?;
-        io::copy(&mut BufReader::with_capacity(256 << 10, file.take(length)), &mut client)?;
+        io::copy(
+            &mut BufReader::with_capacity(256 << 10, file.take(length)),
+            &mut client,
+        )?;
     }
 }

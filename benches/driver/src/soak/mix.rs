@@ -23,7 +23,8 @@ const OTHER_QUERIES: [&str; 4] = [
 ];
 const FAILING: &str = "SELECT sum(l_orderkey / (l_linenumber - 7)) FROM lineitem";
 const ENDLESS: &str = "SELECT a.l_orderkey, b.l_comment FROM lineitem a, lineitem b";
-const SLOW: &str = "SELECT max(a.l_partkey + b.l_suppkey + c.s_suppkey) FROM lineitem a, lineitem b, supplier c";
+const SLOW: &str =
+    "SELECT max(a.l_partkey + b.l_suppkey + c.s_suppkey) FROM lineitem a, lineitem b, supplier c";
 
 /// How long a slow query runs before its analyst gives up on it.
 const PATIENCE: Duration = Duration::from_millis(20);
@@ -38,11 +39,16 @@ pub(super) enum Step {
     Abandon { has_rows: bool, hang_up: bool },
 }
 
-/// `count` steps, in a seeded order. Of each 31, one fails, two are cancelled and two lose their connection.
+/// `count` steps, in a seeded order. Of each 31, one fails, two are cancelled and two lose their
+/// connection.
 pub(super) fn steps(plain: &Path, scale: f64, count: usize) -> Result<Vec<Step>> {
     let mut duckdb = start_duckdb(plain)?;
-    let texts = queries::NUMBERS.flat_map(|number| queries::sql(number, scale)).chain(OTHER_QUERIES.map(str::to_owned));
-    let mut kinds = texts.map(|sql| Ok(Step::Ask(sql.clone(), duckdb.run(&sql)?.rows))).collect::<Result<Vec<_>>>()?;
+    let texts = queries::NUMBERS
+        .flat_map(|number| queries::sql(number, scale))
+        .chain(OTHER_QUERIES.map(str::to_owned));
+    let mut kinds = texts
+        .map(|sql| Ok(Step::Ask(sql.clone(), duckdb.run(&sql)?.rows)))
+        .collect::<Result<Vec<_>>>()?;
     kinds.push(Step::Fail);
     for has_rows in [false, true] {
         kinds.extend([false, true].map(|hang_up| Step::Abandon { has_rows, hang_up }));
@@ -53,19 +59,22 @@ pub(super) fn steps(plain: &Path, scale: f64, count: usize) -> Result<Vec<Step>>
 }
 
 impl Step {
-    /// Gives the latency of a query that was answered. `serial` makes each statement's text a new one.
+    /// Gives the latency of a query that was answered. `serial` makes each statement's text a new
+    /// one.
     pub(super) async fn take(
         &self,
         service: &Service,
         session: &mut Session,
         serial: usize,
     ) -> Result<Option<Duration>> {
-        let (start, tagged) = (Instant::now(), |sql: &str| format!("/* {serial} */ {sql}"));
+        let start = Instant::now();
+        let tagged = |sql: &str| format!("/* {serial} */ {sql}");
         match *self {
             Self::Ask(ref sql, ref expected) => {
                 let (rows, _) = answer(session, &tagged(sql), "").await?;
                 let latency = start.elapsed();
-                answers::check(&rows, expected).map_err(|error| error.context(format!("a wrong answer to {sql}")))?;
+                answers::check(&rows, expected)
+                    .map_err(|error| error.context(format!("a wrong answer to {sql}")))?;
                 return Ok(Some(latency));
             }
             Self::Fail => match session.query(&tagged(FAILING), None).await {
@@ -73,13 +82,20 @@ impl Step {
                 outcome => bail!("a division by zero gave {outcome:?}"),
             },
             Self::Abandon { has_rows, hang_up } => {
-                // The clients share one thread, so a session that goes with its query has no time to send a cancel.
-                let mut old = if hang_up { Some(std::mem::replace(session, service.connect().await?)) } else { None };
+                // The clients share one thread, so a session that goes with its query has no time
+                // to send a cancel.
+                let mut old = if hang_up {
+                    Some(std::mem::replace(session, service.connect().await?))
+                } else {
+                    None
+                };
                 let asking = old.as_mut().unwrap_or(session);
                 if has_rows {
                     let mut rows = asking.query(&tagged(ENDLESS), None).await?;
                     ensure!(rows.try_next().await?.is_some(), "a cross join has no rows");
-                } else if let Ok(outcome) = tokio::time::timeout(PATIENCE, asking.query(&tagged(SLOW), None)).await {
+                } else if let Ok(outcome) =
+                    tokio::time::timeout(PATIENCE, asking.query(&tagged(SLOW), None)).await
+                {
                     bail!("a query that should take hours gave {outcome:?}");
                 }
             }

@@ -19,12 +19,19 @@ pub(super) struct Stage {
 impl Stage {
     pub(super) fn create(root: &Path) -> Result<Self> {
         if root.exists() {
-            ensure!(root.join(MARKER).exists(), "{} is in the way: move it", root.display());
+            ensure!(
+                root.join(MARKER).exists(),
+                "{} is in the way: move it",
+                root.display()
+            );
             fs::remove_dir_all(root)?;
         }
         fs::create_dir_all(root.join("plain"))?;
         fs::write(root.join(MARKER), "")?;
-        Ok(Self { root: root.to_owned(), program: std::env::current_exe()?.with_file_name("enclave-query") })
+        Ok(Self {
+            root: root.to_owned(),
+            program: std::env::current_exe()?.with_file_name("enclave-query"),
+        })
     }
 
     pub(super) fn path(&self, file: &str) -> PathBuf {
@@ -44,8 +51,16 @@ impl Stage {
     pub(super) fn refusal(&self, party: &str, arguments: &[&str]) -> Result<String> {
         let output = self.command(party).args(arguments).output()?;
         let said = String::from_utf8(output.stderr)?;
-        ensure!(output.status.code() == Some(3) && output.stdout.is_empty(), "it was not refused: {said}");
-        Ok(said.lines().next_back().unwrap_or_default().trim_start_matches("error: ").to_owned())
+        ensure!(
+            output.status.code() == Some(3) && output.stdout.is_empty(),
+            "it was not refused: {said}"
+        );
+        Ok(said
+            .lines()
+            .next_back()
+            .unwrap_or_default()
+            .trim_start_matches("error: ")
+            .to_owned())
     }
 
     pub(super) fn start(&self, party: &str, server: &str) -> Result<Server> {
@@ -54,18 +69,28 @@ impl Stage {
 
     pub(super) fn python(&self, arguments: &[&str]) -> Result<String> {
         let script = include_str!("../../../two_owners.py");
-        output(Command::new("python3").current_dir(&self.root).args(["-c", script]).args(arguments))
+        output(
+            Command::new("python3")
+                .current_dir(&self.root)
+                .args(["-c", script])
+                .args(arguments),
+        )
     }
 
     fn command(&self, party: &str) -> Command {
         let mut command = Command::new(&self.program);
-        command.current_dir(&self.root).env_remove("ENCLAVE_QUERY_IDENTITY").args(["-C", party]);
+        command
+            .current_dir(&self.root)
+            .env_remove("ENCLAVE_QUERY_IDENTITY")
+            .args(["-C", party]);
         command
     }
 }
 
 fn output(command: &mut Command) -> Result<String> {
-    let output = command.output().with_context(|| format!("cannot start {}", command.get_program().display()))?;
+    let output = command
+        .output()
+        .with_context(|| format!("cannot start {}", command.get_program().display()))?;
     if !output.status.success() {
         bail!("{}", String::from_utf8_lossy(&output.stderr).trim_end());
     }

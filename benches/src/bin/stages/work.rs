@@ -39,25 +39,49 @@ struct Samples {
     sealed: Vec<Vec<u8>>,
 }
 
-/// The arguments are the location and size of a compressed sample, and then of the same rows uncompressed.
+/// The arguments are the location and size of a compressed sample, and then of the same rows
+/// uncompressed.
 pub(crate) fn serve() -> Result<()> {
     let arguments: Vec<_> = std::env::args().collect();
-    let [.., one, its_size, other, size] = &arguments[..] else { return Err("name two samples".into()) };
-    let (compressed, uncompressed) = (Sample::read(one, its_size.parse()?)?, Sample::read(other, size.parse()?)?);
-    let key = LessSafeKey::new(UnboundKey::new(&AES_128_GCM, &[0; 16]).map_err(|_| "the key is refused")?);
+    let [.., one, its_size, other, size] = &arguments[..] else {
+        return Err("name two samples".into());
+    };
+    let compressed = Sample::read(one, its_size.parse()?)?;
+    let uncompressed = Sample::read(other, size.parse()?)?;
+    let key = LessSafeKey::new(
+        UnboundKey::new(&AES_128_GCM, &[0; 16]).map_err(|_| "the key is refused")?,
+    );
     let mut sealed: Vec<_> = compressed.bytes.chunks(PAGE).map(<[u8]>::to_vec).collect();
     for (index, page) in sealed.iter_mut().enumerate() {
-        key.seal_in_place_append_tag(nonce(index), Aad::empty(), page).map_err(|_| "a page is too long")?;
+        key.seal_in_place_append_tag(nonce(index), Aad::empty(), page)
+            .map_err(|_| "a page is too long")?;
     }
-    let samples = Samples { compressed, uncompressed, key, sealed };
+    let samples = Samples {
+        compressed,
+        uncompressed,
+        key,
+        sealed,
+    };
 
     let mut line = String::new();
     while stdin().read_line(&mut line)? > 0 {
         let Repeat { stage, times } = serde_json::from_str(&std::mem::take(&mut line))?;
-        let (start, exits) = (Instant::now(), enclave_query_runtime::exits());
-        let bytes_read = (0..times).map(|_| samples.run(stage).map(|bytes| bytes as u64)).sum::<Result<_>>()?;
-        let (seconds, exits) = (start.elapsed().as_secs_f64(), enclave_query_runtime::exits() - exits);
-        println!("{}", serde_json::to_string(&Report { seconds, bytes_read, exits, ..Report::default() })?);
+        let start = Instant::now();
+        let exits = enclave_query_runtime::exits();
+        let bytes_read = (0..times)
+            .map(|_| samples.run(stage).map(|bytes| bytes as u64))
+            .sum::<Result<_>>()?;
+        let seconds = start.elapsed().as_secs_f64();
+        let exits = enclave_query_runtime::exits() - exits;
+        println!(
+            "{}",
+            serde_json::to_string(&Report {
+                seconds,
+                bytes_read,
+                exits,
+                ..Report::default()
+            })?
+        );
     }
     Ok(())
 }
@@ -66,8 +90,11 @@ impl Samples {
     /// Returns the size of the stage's input.
     fn run(&self, stage: Stage) -> Result<usize> {
         let Sample { location, bytes } = &self.compressed;
-        let digest =
-            |bytes: &[u8]| bytes.chunks(BLOCK_SIZE as usize).for_each(|block| _ = black_box(Digest::of(block)));
+        let digest = |bytes: &[u8]| {
+            bytes
+                .chunks(BLOCK_SIZE as usize)
+                .for_each(|block| _ = black_box(Digest::of(block)))
+        };
         match stage {
             Stage::Usercalls { block } => {
                 let mut buffer = vec![0; block];
@@ -76,12 +103,18 @@ impl Samples {
                 }
             }
             Stage::Ring { block, depth } => transfer(location, bytes.len(), block, depth, |_| {})?,
-            Stage::RingAndDigest => transfer(location, bytes.len(), LARGE_SLOT_SIZE, DEPTH, digest)?,
-            Stage::CopyAndDigest => bytes.chunks(LARGE_SLOT_SIZE).for_each(|piece| digest(&black_box(piece.to_vec()))),
+            Stage::RingAndDigest => {
+                transfer(location, bytes.len(), LARGE_SLOT_SIZE, DEPTH, digest)?
+            }
+            Stage::CopyAndDigest => bytes
+                .chunks(LARGE_SLOT_SIZE)
+                .for_each(|piece| digest(&black_box(piece.to_vec()))),
             Stage::Digest => digest(bytes),
             Stage::Decrypt => {
                 for (index, page) in self.sealed.iter().enumerate() {
-                    self.key.open_in_place(nonce(index), Aad::empty(), &mut page.clone()).map_err(|_| "a wrong tag")?;
+                    self.key
+                        .open_in_place(nonce(index), Aad::empty(), &mut page.clone())
+                        .map_err(|_| "a wrong tag")?;
                 }
             }
             Stage::Decompress => {
@@ -89,13 +122,19 @@ impl Samples {
                 for group in 0..file.num_row_groups() {
                     let group = file.get_row_group(group)?;
                     for column in 0..group.num_columns() {
-                        group.get_column_page_reader(column)?.try_for_each(|page| page.map(drop))?;
+                        group
+                            .get_column_page_reader(column)?
+                            .try_for_each(|page| page.map(drop))?;
                     }
                 }
             }
             Stage::Decode => {
-                let reader = ParquetRecordBatchReaderBuilder::try_new(self.uncompressed.bytes.clone())?;
-                reader.with_batch_size(BATCH_ROWS).build()?.try_for_each(|batch| batch.map(drop))?;
+                let reader =
+                    ParquetRecordBatchReaderBuilder::try_new(self.uncompressed.bytes.clone())?;
+                reader
+                    .with_batch_size(BATCH_ROWS)
+                    .build()?
+                    .try_for_each(|batch| batch.map(drop))?;
                 return Ok(self.uncompressed.bytes.len());
             }
             Stage::Whole => return Err("the TPC-H program loads tables".into()),
@@ -107,8 +146,13 @@ impl Samples {
 impl Sample {
     fn read(location: &str, size: usize) -> Result<Self> {
         let mut bytes = Vec::new();
-        transfer(location, size, LARGE_SLOT_SIZE, DEPTH, |piece| bytes.extend_from_slice(piece))?;
-        Ok(Self { location: location.to_owned(), bytes: bytes.into() })
+        transfer(location, size, LARGE_SLOT_SIZE, DEPTH, |piece| {
+            bytes.extend_from_slice(piece)
+        })?;
+        Ok(Self {
+            location: location.to_owned(),
+            bytes: bytes.into(),
+        })
     }
 }
 
@@ -119,14 +163,29 @@ fn nonce(page: usize) -> Nonce {
 }
 
 /// Copies a file in over the ring, with `depth` reads in flight.
-fn transfer(location: &str, size: usize, block: usize, depth: usize, mut take: impl FnMut(&[u8])) -> Result<()> {
-    let (ring, mut offsets, mut calls) = (Ring::get()?, (0..size).step_by(block), VecDeque::new());
+fn transfer(
+    location: &str,
+    size: usize,
+    block: usize,
+    depth: usize,
+    mut take: impl FnMut(&[u8]),
+) -> Result<()> {
+    let ring = Ring::get()?;
+    let mut offsets = (0..size).step_by(block);
+    let mut calls = VecDeque::new();
     loop {
         for offset in offsets.by_ref().take(depth - calls.len()) {
-            let read = Operation::Read { offset: offset as u64 };
-            calls.push_back(ring.call_ahead(read, location.as_bytes(), block.min(size - offset)).ok_or("no slot")?);
+            let read = Operation::Read {
+                offset: offset as u64,
+            };
+            calls.push_back(
+                ring.call_ahead(read, location.as_bytes(), block.min(size - offset))
+                    .ok_or("no slot")?,
+            );
         }
-        let Some(call) = calls.pop_front() else { return Ok(()) };
+        let Some(call) = calls.pop_front() else {
+            return Ok(());
+        };
         take(&wait(ring, call.finish())?.into_vec());
     }
 }
@@ -138,7 +197,8 @@ fn wait<F: Future>(ring: &Ring, future: F) -> F::Output {
             self.0.unpark();
         }
     }
-    let (waker, mut future) = (Arc::new(Unpark(thread::current())).into(), std::pin::pin!(future));
+    let waker = Arc::new(Unpark(thread::current())).into();
+    let mut future = std::pin::pin!(future);
     loop {
         if let Poll::Ready(output) = future.as_mut().poll(&mut Context::from_waker(&waker)) {
             return output;

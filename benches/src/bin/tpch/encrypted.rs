@@ -19,7 +19,11 @@ pub(crate) struct Encrypted {
 
 impl Encrypted {
     pub(crate) fn new(builder: EngineBuilder) -> Result<Self> {
-        Ok(Self { cold: builder.clone().cache(0).build()?, warm: builder.build()?, kept: None })
+        Ok(Self {
+            cold: builder.clone().cache(0).build()?,
+            warm: builder.build()?,
+            kept: None,
+        })
     }
 }
 
@@ -29,7 +33,11 @@ impl Tables for Encrypted {
             Mode::Cold => self.cold.query(sql),
             Mode::Warm => self.warm.query(sql),
             Mode::Eager => {
-                let state = self.kept.as_ref().ok_or(DataFusionError::Plan("no table is kept".to_owned()))?.state();
+                let state = self
+                    .kept
+                    .as_ref()
+                    .ok_or(DataFusionError::Plan("no table is kept".to_owned()))?
+                    .state();
                 let plan = self.cold.block_on(state.create_logical_plan(sql))?;
                 self.cold.run(DataFrame::new(state, plan))
             }
@@ -49,7 +57,13 @@ impl Tables for Encrypted {
         };
         let trailers = on_threads(&self.cold, try_join_all(TABLES.map(read)))?;
         let mut report = Report::default();
-        for (table, Trailer { rows, statistics, .. }) in TABLES.into_iter().zip(trailers) {
+        for (
+            table,
+            Trailer {
+                rows, statistics, ..
+            },
+        ) in TABLES.into_iter().zip(trailers)
+        {
             report.rows.push(vec![table.to_owned(), rows.to_string()]);
             report.bytes_read += statistics.bytes_read;
             // Each counts all the enclave's exits while it runs, and they start together.
@@ -60,8 +74,11 @@ impl Tables for Encrypted {
 
     fn keep(&mut self) -> Result<()> {
         self.kept = None;
-        let frames = self.cold.block_on(try_join_all(TABLES.map(|table| self.cold.load(table))))?;
-        let context = SessionContext::new_with_config(frames[0].task_ctx().session_config().clone());
+        let frames = self
+            .cold
+            .block_on(try_join_all(TABLES.map(|table| self.cold.load(table))))?;
+        let context =
+            SessionContext::new_with_config(frames[0].task_ctx().session_config().clone());
         for (table, frame) in TABLES.into_iter().zip(frames) {
             context.register_table(table, frame.into_view())?;
         }

@@ -1,7 +1,8 @@
 //! In the enclave: runs TPC-H. It prints answers and times, so the host sees them.
 //!
-//! With no argument it runs each query once, cold. With `--driven` it does the jobs that it reads from stdin. Built for
-//! Linux it is the native baseline, and `--plain FOLDER` then makes it read plain files.
+//! With no argument it runs each query once, cold. With `--driven` it does the jobs that it reads
+//! from stdin. Built for Linux it is the native baseline, and `--plain FOLDER` then makes it read
+//! plain files.
 #![forbid(unsafe_code)]
 
 mod encrypted;
@@ -46,8 +47,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     if std::env::args().any(|argument| argument == "--driven") {
         for line in std::io::stdin().lines() {
-            let failed =
-                |error: enclave_query::Error| Report { error: Some(error.kind().to_string()), ..Report::default() };
+            let failed = |error: enclave_query::Error| Report {
+                error: Some(error.kind().to_string()),
+                ..Report::default()
+            };
             let report = run(&mut *tables, &serde_json::from_str(&line?)?).unwrap_or_else(failed);
             println!("{}", serde_json::to_string(&report)?);
         }
@@ -55,15 +58,27 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     println!("query    rows        ms  MiB read  exits");
     for number in queries::NUMBERS {
-        let Report { rows, seconds, bytes_read, exits, .. } = run(&mut *tables, &Job::Query(number, Mode::Cold))?;
+        let Report {
+            rows,
+            seconds,
+            bytes_read,
+            exits,
+            ..
+        } = run(&mut *tables, &Job::Query(number, Mode::Cold))?;
         let mebibytes = bytes_read as f64 / f64::from(1 << 20);
-        println!("Q{number:<4} {:>7} {:>9.1} {mebibytes:>9.1} {exits:>6}", rows.len(), seconds * 1e3);
+        println!(
+            "Q{number:<4} {:>7} {:>9.1} {mebibytes:>9.1} {exits:>6}",
+            rows.len(),
+            seconds * 1e3
+        );
     }
     Ok(())
 }
 
 fn value_of(flag: &str) -> Option<String> {
-    std::env::args().skip_while(|argument| argument != flag).nth(1)
+    std::env::args()
+        .skip_while(|argument| argument != flag)
+        .nth(1)
 }
 
 fn run(tables: &mut dyn Tables, job: &Job) -> Result<Report> {
@@ -75,15 +90,32 @@ fn run(tables: &mut dyn Tables, job: &Job) -> Result<Report> {
         Job::Load => tables.load()?,
         Job::Keep => tables.keep().map(|()| Report::default())?,
     };
-    Ok(Report { seconds: start.elapsed().as_secs_f64(), ..report })
+    Ok(Report {
+        seconds: start.elapsed().as_secs_f64(),
+        ..report
+    })
 }
 
 fn query(tables: &dyn Tables, prefix: &str, number: usize, mode: Mode) -> Result<Report> {
-    let sql = format!("{prefix}{}", queries::sql(number, scale(tables)?).unwrap_or_default());
+    let sql = format!(
+        "{prefix}{}",
+        queries::sql(number, scale(tables)?).unwrap_or_default()
+    );
     let start = Instant::now();
-    let (batches, Statistics { bytes_read, exits, .. }) = tables.query(&sql, mode)?;
+    let (
+        batches,
+        Statistics {
+            bytes_read, exits, ..
+        },
+    ) = tables.query(&sql, mode)?;
     let seconds = start.elapsed().as_secs_f64();
-    Ok(Report { error: None, rows: text(&batches)?, seconds, bytes_read, exits })
+    Ok(Report {
+        error: None,
+        rows: text(&batches)?,
+        seconds,
+        bytes_read,
+        exits,
+    })
 }
 
 fn scale(tables: &dyn Tables) -> Result<f64> {
@@ -93,14 +125,28 @@ fn scale(tables: &dyn Tables) -> Result<f64> {
 
 fn text(batches: &[RecordBatch]) -> Result<Vec<Vec<String>>> {
     let row = |(batch, row): (&RecordBatch, usize)| {
-        batch.columns().iter().map(|column| array_value_to_string(column, row)).collect()
+        batch
+            .columns()
+            .iter()
+            .map(|column| array_value_to_string(column, row))
+            .collect()
     };
-    let rows = batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row)));
+    let rows = batches
+        .iter()
+        .flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row)));
     Ok(rows.map(row).collect::<Result<_, _>>()?)
 }
 
 /// Does the work on the engine's threads, so that the calling one is not one more.
-fn on_threads<T: Send + 'static>(engine: &Engine, work: impl Future<Output = T> + Send + 'static) -> T {
+fn on_threads<T: Send + 'static>(
+    engine: &Engine,
+    work: impl Future<Output = T> + Send + 'static,
+) -> T {
     use enclave_query::datafusion::common::runtime::SpawnedTask;
-    engine.block_on(async { SpawnedTask::spawn(work).join_unwind().await.expect("nothing cancels the task") })
+    engine.block_on(async {
+        SpawnedTask::spawn(work)
+            .join_unwind()
+            .await
+            .expect("nothing cancels the task")
+    })
 }

@@ -24,14 +24,26 @@ impl Plain {
             let path = format!("{folder}/{table}.parquet");
             engine.block_on(files.register_parquet(table, path, ParquetReadOptions::default()))?;
         }
-        Ok(Self { files, kept: engine.plain_context()?, engine })
+        Ok(Self {
+            files,
+            kept: engine.plain_context()?,
+            engine,
+        })
     }
 }
 
 impl Tables for Plain {
     fn query(&self, sql: &str, mode: Mode) -> Result<(Vec<RecordBatch>, Statistics)> {
-        let (context, sql) = (if mode == Mode::Eager { &self.kept } else { &self.files }.clone(), sql.to_owned());
-        let batches = on_threads(&self.engine, async move { context.sql(&sql).await?.collect().await })?;
+        let context = if mode == Mode::Eager {
+            &self.kept
+        } else {
+            &self.files
+        }
+        .clone();
+        let sql = sql.to_owned();
+        let batches = on_threads(&self.engine, async move {
+            context.sql(&sql).await?.collect().await
+        })?;
         Ok((batches, Statistics::default()))
     }
 
@@ -40,11 +52,16 @@ impl Tables for Plain {
             let context = self.files.clone();
             async move {
                 let batches = context.table(table).await?.execute_stream().await?;
-                let rows = batches.try_fold(0, |rows, batch| async move { Ok(rows + batch.num_rows()) }).await?;
+                let rows = batches
+                    .try_fold(0, |rows, batch| async move { Ok(rows + batch.num_rows()) })
+                    .await?;
                 Ok::<_, DataFusionError>(vec![table.to_owned(), rows.to_string()])
             }
         };
-        Ok(Report { rows: on_threads(&self.engine, try_join_all(TABLES.map(read)))?, ..Report::default() })
+        Ok(Report {
+            rows: on_threads(&self.engine, try_join_all(TABLES.map(read)))?,
+            ..Report::default()
+        })
     }
 
     fn keep(&mut self) -> Result<()> {

@@ -3,9 +3,12 @@
 //! [`Verifier::verify`] takes these steps, and the first that fails is the [`Refusal`]:
 //!
 //! 1. `certificate`: the claims name the certificate's own key.
-//! 2. `quote`: the quote is from SGX, and its platform's certificate chains to the one root that the rules accept.
-//! 3. `collateral`: that root's current word on the platform is at hand. This is the only step that does I/O.
-//! 4. `quote` again: every signature holds, nothing is revoked, and the report data is the hash of the claims.
+//! 2. `quote`: the quote is from SGX, and its platform's certificate chains to the one root that
+//!    the rules accept.
+//! 3. `collateral`: that root's current word on the platform is at hand. This is the only step that
+//!    does I/O.
+//! 4. `quote` again: every signature holds, nothing is revoked, and the report data is the hash of
+//!    the claims.
 //! 5. `reference`: the platform meets the [`Rules`], and the enclave is [`Approved`].
 
 mod certificate;
@@ -32,7 +35,8 @@ pub use self::reference::{Approved, InvalidMeasurement, Measurement, Rules, Sele
 pub use self::refusal::Refusal;
 use crate::{Identity, tls};
 
-/// Verifies enclaves, and keeps the collateral that this takes. The default one keeps it in memory only.
+/// Verifies enclaves, and keeps the collateral that this takes. The default one keeps it in memory
+/// only.
 #[derive(Debug, Default)]
 pub struct Verifier {
     collateral: Store,
@@ -49,14 +53,19 @@ pub struct Attested {
 }
 
 impl Verifier {
-    /// A verifier that also keeps fetched collateral in `folder`, so that a restart during an outage loses nothing.
+    /// A verifier that also keeps fetched collateral in `folder`, so that a restart during an
+    /// outage loses nothing.
     pub fn with_cache(folder: impl Into<PathBuf>) -> Self {
-        Self { collateral: Store::with_cache(folder.into()) }
+        Self {
+            collateral: Store::with_cache(folder.into()),
+        }
     }
 
-    /// Judges the [`peer_certificate`](crate::peer_certificate) of a connection. It may block, to fetch collateral.
+    /// Judges the [`peer_certificate`](crate::peer_certificate) of a connection. It may block, to
+    /// fetch collateral.
     ///
-    /// The host chose the deployment, so the caller must still compare [`Attested::deployment`] with its own.
+    /// The host chose the deployment, so the caller must still compare [`Attested::deployment`]
+    /// with its own.
     pub fn verify(
         &self,
         certificate: &CertificateDer<'_>,
@@ -64,14 +73,27 @@ impl Verifier {
         approved: &[Approved],
         now: SystemTime,
     ) -> Result<Attested, Refusal> {
-        let Claimed { quote, report_data, key, deployment, enforced } = Claimed::read(certificate)?;
+        let Claimed {
+            quote,
+            report_data,
+            key,
+            deployment,
+            enforced,
+        } = Claimed::read(certificate)?;
         // Read first, so that a change while we verify is not missed.
         let collateral_generation = self.collateral.generation();
         let quoted = self.verify_quote(&quote, &report_data, rules, approved, now)?;
-        Ok(Attested { quoted, key, deployment, enforced, collateral_generation })
+        Ok(Attested {
+            quoted,
+            key,
+            deployment,
+            enforced,
+            collateral_generation,
+        })
     }
 
-    /// All of [`Verifier::verify`] but the certificate: judges a bare quote, which must hold `report_data`.
+    /// All of [`Verifier::verify`] but the certificate: judges a bare quote, which must hold
+    /// `report_data`.
     pub fn verify_quote(
         &self,
         quote: &[u8],
@@ -88,12 +110,15 @@ impl Verifier {
         Ok(quoted)
     }
 
-    /// Whether the collateral behind `attested` has neither expired nor changed. If not, verify again. It is quick.
+    /// Whether the collateral behind `attested` has neither expired nor changed. If not, verify
+    /// again. It is quick.
     pub fn is_current(&self, attested: &Attested, now: SystemTime) -> bool {
-        now <= attested.quoted.expires() && attested.collateral_generation == self.collateral.generation()
+        now <= attested.quoted.expires()
+            && attested.collateral_generation == self.collateral.generation()
     }
 
-    /// Renews whatever collateral is due. A long-running party calls it every few seconds. It may block.
+    /// Renews whatever collateral is due. A long-running party calls it every few seconds. It may
+    /// block.
     pub fn refresh(&self, rules: &Rules, now: SystemTime) {
         self.collateral.refresh(rules, now);
     }
@@ -127,7 +152,8 @@ impl Attested {
 }
 
 impl Identity {
-    /// For an analyst who connects to the service. The peer is not to be trusted until a [`Verifier`] accepts it.
+    /// For an analyst who connects to the service. The peer is not to be trusted until a
+    /// [`Verifier`] accepts it.
     pub fn analyst_config(&self) -> Arc<ClientConfig> {
         tls::client(&self.certified, service::ALPN, None)
     }

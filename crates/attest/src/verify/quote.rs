@@ -28,9 +28,13 @@ pub struct Quoted {
     expires: SystemTime,
 }
 
-/// Tells which collateral a quote needs. It first checks that the accepted root vouches for the platform, so a
-/// stranger cannot make us fetch or keep collateral for platforms that do not exist.
-pub(super) fn platform(quote: &[u8], simulated: bool, now: SystemTime) -> Result<PlatformId, Refusal> {
+/// Tells which collateral a quote needs. It first checks that the accepted root vouches for the
+/// platform, so a stranger cannot make us fetch or keep collateral for platforms that do not exist.
+pub(super) fn platform(
+    quote: &[u8],
+    simulated: bool,
+    now: SystemTime,
+) -> Result<PlatformId, Refusal> {
     // The version and the type of key come before the type of TEE, which is zero for SGX.
     if let Some(&[a, b, c, d]) = quote.get(4..8)
         && let tee @ 1.. = u32::from_le_bytes([a, b, c, d])
@@ -41,13 +45,21 @@ pub(super) fn platform(quote: &[u8], simulated: bool, now: SystemTime) -> Result
     if quote.inner_cert_type() != PCK_CHAIN {
         return Err(Refusal::NoPckChain(quote.inner_cert_type()));
     }
-    let chain: Vec<_> =
-        intel::extract_cert_chain(&quote).map_err(invalid)?.into_iter().map(CertificateDer::from).collect();
+    let chain: Vec<_> = intel::extract_cert_chain(&quote)
+        .map_err(invalid)?
+        .into_iter()
+        .map(CertificateDer::from)
+        .collect();
     let [leaf, issuer, root] = &chain[..] else {
-        return Err(invalid(format!("its PCK chain has {} certificates, not 3", chain.len())));
+        return Err(invalid(format!(
+            "its PCK chain has {} certificates, not 3",
+            chain.len()
+        )));
     };
 
-    let root_key = ParsedCertificate::try_from(root).map_err(invalid)?.subject_public_key_info();
+    let root_key = ParsedCertificate::try_from(root)
+        .map_err(invalid)?
+        .subject_public_key_info();
     let is_intel = hex::encode(digest(&SHA256, &root_key)) == INTEL_ROOT_KEY;
     match (simulated, is_intel) {
         (false, true) => {}
@@ -68,7 +80,10 @@ pub(super) fn platform(quote: &[u8], simulated: bool, now: SystemTime) -> Result
     .map_err(|error| invalid(format!("its PCK chain does not hold: {error}")))?;
 
     let fmspc = intel::parse_pck_extension(leaf).map_err(invalid)?.fmspc;
-    Ok(PlatformId::new(fmspc, intel::pck_ca(leaf).map_err(invalid)?))
+    Ok(PlatformId::new(
+        fmspc,
+        intel::pck_ca(leaf).map_err(invalid)?,
+    ))
 }
 
 /// Checks every signature, revocation list and date from the root down to `report_data`.
@@ -79,24 +94,41 @@ pub(super) fn verify(
     simulated: bool,
     now: SystemTime,
 ) -> Result<Quoted, Refusal> {
-    let verifier = if simulated { QuoteVerifier::new(simulated::root().to_vec()) } else { QuoteVerifier::new_prod() };
+    let verifier = if simulated {
+        QuoteVerifier::new(simulated::root().to_vec())
+    } else {
+        QuoteVerifier::new_prod()
+    };
     let now = since_epoch(now).as_secs();
-    // The rules judge the platform's status and the debug attribute next, and name what they expected.
+    // The rules judge the platform's status and the debug attribute next, and name what they
+    // expected.
     let claims = verifier
         .allow_debug(true)
-        .verify_with_policy(quote, collateral.signed(), now, &QuotePolicy::claims_only(now))
+        .verify_with_policy(
+            quote,
+            collateral.signed(),
+            now,
+            &QuotePolicy::claims_only(now),
+        )
         .map_err(|error| match error.root_cause().to_string().as_str() {
             "CertRevoked" => Refusal::Revoked,
             _ => invalid(error),
         })?;
-    let report = *claims.report.as_sgx().ok_or(Refusal::NotSgx(claims.tee_type))?;
+    let report = *claims
+        .report
+        .as_sgx()
+        .ok_or(Refusal::NotSgx(claims.tee_type))?;
     if report.report_data != *report_data {
         return Err(Refusal::ReportData {
             expected: hex::encode(report_data),
             actual: hex::encode(report.report_data),
         });
     }
-    Ok(Quoted { report, tcb: claims.tcb, expires: UNIX_EPOCH + Duration::from_secs(claims.earliest_expiration_date) })
+    Ok(Quoted {
+        report,
+        tcb: claims.tcb,
+        expires: UNIX_EPOCH + Duration::from_secs(claims.earliest_expiration_date),
+    })
 }
 
 impl Quoted {

@@ -1,4 +1,5 @@
-//! Reference values, as an owner's policy and an analyst's profile both write them, and the checks against them.
+//! Reference values, as an owner's policy and an analyst's profile both write them, and the checks
+//! against them.
 
 use std::fmt;
 use std::path::PathBuf;
@@ -13,7 +14,8 @@ use super::{Quoted, Refusal};
 /// Load value injection.
 const LVI: &str = "INTEL-SA-00334";
 
-/// Which platforms to believe, and where to learn of them. The defaults accept a patched Ice Lake server.
+/// Which platforms to believe, and where to learn of them. The defaults accept a patched Ice Lake
+/// server.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {
@@ -74,7 +76,8 @@ impl Default for Rules {
         Self {
             simulated: false,
             tcb_statuses: vec![TcbStatus::UpToDate, TcbStatus::SWHardeningNeeded],
-            // Stale data at the enclave's edge, which the ring and the standard library guard against.
+            // Stale data at the enclave's edge, which the ring and the standard library guard
+            // against.
             advisories: vec!["INTEL-SA-00615".into(), "INTEL-SA-00657".into()],
             min_tcb_evaluation: 17,
             pccs: None,
@@ -86,45 +89,81 @@ impl Default for Rules {
 impl Rules {
     /// The default rules, for the simulator's root or for Intel's.
     pub fn new(simulated: bool) -> Self {
-        Self { simulated, ..Self::default() }
+        Self {
+            simulated,
+            ..Self::default()
+        }
     }
 
     pub(super) fn check_platform(&self, quoted: &Quoted) -> Result<(), Refusal> {
         let actual = quoted.tcb_status();
         if !self.tcb_statuses.contains(&actual) {
-            let (advisories, accepted) = (quoted.advisories().to_vec(), self.tcb_statuses.clone());
-            return Err(Refusal::TcbStatus { actual, advisories, accepted });
+            let advisories = quoted.advisories().to_vec();
+            let accepted = self.tcb_statuses.clone();
+            return Err(Refusal::TcbStatus {
+                actual,
+                advisories,
+                accepted,
+            });
         }
-        let is_accepted = |id: &str| self.advisories.iter().any(|accepted| accepted.eq_ignore_ascii_case(id));
-        let unaccepted: Vec<_> = quoted.advisories().iter().map(String::as_str).filter(|id| !is_accepted(id)).collect();
+        let is_accepted = |id: &str| {
+            self.advisories
+                .iter()
+                .any(|accepted| accepted.eq_ignore_ascii_case(id))
+        };
+        let unaccepted: Vec<_> = quoted
+            .advisories()
+            .iter()
+            .map(String::as_str)
+            .filter(|id| !is_accepted(id))
+            .collect();
         if unaccepted.contains(&LVI) {
             return Err(Refusal::NeedsLviHardening);
         }
         if !unaccepted.is_empty() {
-            return Err(Refusal::Advisory { actual: unaccepted.join(", "), accepted: self.advisories.clone() });
+            return Err(Refusal::Advisory {
+                actual: unaccepted.join(", "),
+                accepted: self.advisories.clone(),
+            });
         }
         if quoted.tcb_evaluation() < self.min_tcb_evaluation {
-            return Err(Refusal::TcbEvaluation { actual: quoted.tcb_evaluation(), minimum: self.min_tcb_evaluation });
+            return Err(Refusal::TcbEvaluation {
+                actual: quoted.tcb_evaluation(),
+                minimum: self.min_tcb_evaluation,
+            });
         }
         Ok(())
     }
 
-    pub(super) fn check_enclave(&self, quoted: &Quoted, approved: &[Approved]) -> Result<(), Refusal> {
+    pub(super) fn check_enclave(
+        &self,
+        quoted: &Quoted,
+        approved: &[Approved],
+    ) -> Result<(), Refusal> {
         let mut refusal = Refusal::NotApproved {
             measurement: quoted.measurement(),
             signer: quoted.signer(),
             product: quoted.product(),
-            approved: approved.iter().map(|approved| approved.selector.to_string()).collect(),
+            approved: approved
+                .iter()
+                .map(|approved| approved.selector.to_string())
+                .collect(),
         };
         for Approved { selector, debug } in approved {
             match *selector {
                 Selector::Measurement(measurement) if measurement != quoted.measurement() => {}
-                Selector::Signer { signer, product, .. }
-                    if (signer, product) != (quoted.signer(), quoted.product()) => {}
+                Selector::Signer {
+                    signer, product, ..
+                } if (signer, product) != (quoted.signer(), quoted.product()) => {}
                 Selector::Signer { min_svn, .. } if quoted.svn() < min_svn => {
-                    refusal = Refusal::Svn { actual: quoted.svn(), minimum: min_svn };
+                    refusal = Refusal::Svn {
+                        actual: quoted.svn(),
+                        minimum: min_svn,
+                    };
                 }
-                _ if quoted.debug() && !(*debug && self.simulated) => refusal = Refusal::Debug(quoted.measurement()),
+                _ if quoted.debug() && !(*debug && self.simulated) => {
+                    refusal = Refusal::Debug(quoted.measurement())
+                }
                 _ => return Ok(()),
             }
         }
@@ -134,7 +173,10 @@ impl Rules {
 
 impl From<Measurement> for Approved {
     fn from(measurement: Measurement) -> Self {
-        Self { selector: Selector::Measurement(measurement), debug: false }
+        Self {
+            selector: Selector::Measurement(measurement),
+            debug: false,
+        }
     }
 }
 
@@ -142,7 +184,11 @@ impl fmt::Display for Selector {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Measurement(measurement) => measurement.fmt(f),
-            Self::Signer { signer, product, min_svn } => {
+            Self::Signer {
+                signer,
+                product,
+                min_svn,
+            } => {
                 write!(f, "signer {signer} product {product} from SVN {min_svn}")
             }
         }
@@ -153,7 +199,9 @@ impl FromStr for Measurement {
     type Err = InvalidMeasurement;
 
     fn from_str(text: &str) -> Result<Self, InvalidMeasurement> {
-        hex::FromHex::from_hex(text).map(Self).map_err(|_| InvalidMeasurement)
+        hex::FromHex::from_hex(text)
+            .map(Self)
+            .map_err(|_| InvalidMeasurement)
     }
 }
 

@@ -22,10 +22,22 @@ pub(super) struct Written {
 impl From<Approved> for Written {
     fn from(Approved { selector, debug }: Approved) -> Self {
         match selector {
-            Selector::Measurement(measurement) => Self { measurement: Some(measurement), debug, ..Self::default() },
-            Selector::Signer { signer, product, min_svn } => {
-                Self { measurement: None, signer: Some(signer), product: Some(product), min_svn: Some(min_svn), debug }
-            }
+            Selector::Measurement(measurement) => Self {
+                measurement: Some(measurement),
+                debug,
+                ..Self::default()
+            },
+            Selector::Signer {
+                signer,
+                product,
+                min_svn,
+            } => Self {
+                measurement: None,
+                signer: Some(signer),
+                product: Some(product),
+                min_svn: Some(min_svn),
+                debug,
+            },
         }
     }
 }
@@ -48,11 +60,27 @@ impl<'de> Visitor<'de> for Entry {
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Approved, A::Error> {
         let written = Written::deserialize(MapAccessDeserializer::new(map))?;
-        let selector = match (written.measurement, written.signer, written.product, written.min_svn) {
+        let selector = match (
+            written.measurement,
+            written.signer,
+            written.product,
+            written.min_svn,
+        ) {
             (Some(measurement), None, None, None) => Selector::Measurement(measurement),
-            (None, Some(signer), Some(product), Some(min_svn)) => Selector::Signer { signer, product, min_svn },
-            _ => return Err(Error::custom("give either `measurement`, or all of `signer`, `product` and `min_svn`")),
+            (None, Some(signer), Some(product), Some(min_svn)) => Selector::Signer {
+                signer,
+                product,
+                min_svn,
+            },
+            _ => {
+                return Err(Error::custom(
+                    "give either `measurement`, or all of `signer`, `product` and `min_svn`",
+                ));
+            }
         };
-        Ok(Approved { selector, debug: written.debug })
+        Ok(Approved {
+            selector,
+            debug: written.debug,
+        })
     }
 }

@@ -1,11 +1,12 @@
-//! What no recording offers: a quote bound to a key of ours, and machines and enclaves in every state.
+//! What no recording offers: a quote bound to a key of ours, and machines and enclaves in every
+//! state.
 
 use std::time::SystemTime;
 
 use enclave_query_attest::simulated::Platform;
-use enclave_query_attest::{Enforced, 
-    Approved, Attested, Deployment, EnclaveKey, Identity, Measurement, PublicKey, Refusal, Rules, Selector, TcbStatus,
-    Verifier,
+use enclave_query_attest::{
+    Approved, Attested, Deployment, EnclaveKey, Enforced, Identity, Measurement, PublicKey,
+    Refusal, Rules, Selector, TcbStatus, Verifier,
 };
 use enclave_query_simulator::QuotingEnclave;
 use rustls::pki_types::CertificateDer;
@@ -24,85 +25,173 @@ struct Enclave {
 impl Enclave {
     fn new() -> Self {
         let key = EnclaveKey::generate(Enforced::all()).unwrap();
-        let deployment = Deployment { owners: [("clinic".parse().unwrap(), PublicKey([1; 32]))].into() };
+        let deployment = Deployment {
+            owners: [("clinic".parse().unwrap(), PublicKey([1; 32]))].into(),
+        };
         let reportdata = key.report_data(&deployment);
-        let report =
-            Report { mrenclave: IMAGE.0, mrsigner: SIGNER.0, isvprodid: 2, isvsvn: 5, reportdata, ..Report::default() };
-        Self { key, deployment, report, platform: Platform::Patched }
+        let report = Report {
+            mrenclave: IMAGE.0,
+            mrsigner: SIGNER.0,
+            isvprodid: 2,
+            isvsvn: 5,
+            reportdata,
+            ..Report::default()
+        };
+        Self {
+            key,
+            deployment,
+            report,
+            platform: Platform::Patched,
+        }
     }
 
     fn quote(&self) -> Vec<u8> {
-        QuotingEnclave::on(self.platform).unwrap().quote(&self.report).unwrap()
+        QuotingEnclave::on(self.platform)
+            .unwrap()
+            .quote(&self.report)
+            .unwrap()
     }
 
     fn certificate(&self, quote: &[u8]) -> CertificateDer<'static> {
-        self.key.certify(&self.deployment, quote).unwrap().certificate().clone()
+        self.key
+            .certify(&self.deployment, quote)
+            .unwrap()
+            .certificate()
+            .clone()
     }
 
     fn verify(&self, rules: &Rules, approved: Approved) -> Result<Attested, Refusal> {
-        Verifier::default().verify(&self.certificate(&self.quote()), rules, &[approved], SystemTime::now())
+        Verifier::default().verify(
+            &self.certificate(&self.quote()),
+            rules,
+            &[approved],
+            SystemTime::now(),
+        )
     }
 }
 
 fn verify(certificate: &CertificateDer<'_>) -> Result<Attested, Refusal> {
-    Verifier::default().verify(certificate, &Rules::new(true), &[IMAGE.into()], SystemTime::now())
+    Verifier::default().verify(
+        certificate,
+        &Rules::new(true),
+        &[IMAGE.into()],
+        SystemTime::now(),
+    )
 }
 
 fn self_signed(extensions: Vec<rcgen::CustomExtension>) -> CertificateDer<'static> {
     let mut params = rcgen::CertificateParams::default();
     params.custom_extensions = extensions;
-    params.self_signed(&rcgen::KeyPair::from_pem(&Identity::generate().unwrap().to_pem()).unwrap()).unwrap().into()
+    params
+        .self_signed(&rcgen::KeyPair::from_pem(&Identity::generate().unwrap().to_pem()).unwrap())
+        .unwrap()
+        .into()
 }
 
 fn evidence(certificate: &CertificateDer<'_>) -> Vec<u8> {
     let (_, parsed) = x509_parser::parse_x509_certificate(certificate).unwrap();
-    parsed.extensions().iter().find(|extension| extension.oid.to_string() == "2.23.133.5.4.9").unwrap().value.to_vec()
+    parsed
+        .extensions()
+        .iter()
+        .find(|extension| extension.oid.to_string() == "2.23.133.5.4.9")
+        .unwrap()
+        .value
+        .to_vec()
 }
 
 fn with_evidence(evidence: Vec<u8>) -> CertificateDer<'static> {
-    self_signed(vec![rcgen::CustomExtension::from_oid_content(&[2, 23, 133, 5, 4, 9], evidence)])
+    self_signed(vec![rcgen::CustomExtension::from_oid_content(
+        &[2, 23, 133, 5, 4, 9],
+        evidence,
+    )])
 }
 
 #[test]
 fn an_approved_enclave_is_attested_with_its_deployment() {
     let enclave = Enclave::new();
     let attested = enclave.verify(&Rules::new(true), IMAGE.into()).unwrap();
-    assert_eq!((attested.measurement(), attested.deployment()), (IMAGE, &enclave.deployment));
+    assert_eq!(
+        (attested.measurement(), attested.deployment()),
+        (IMAGE, &enclave.deployment)
+    );
 }
 
 #[test]
 fn the_evidence_has_the_interoperable_form() {
     let enclave = Enclave::new();
-    let (quote, sha256) = (enclave.quote(), |bytes: &[u8]| ring::digest::digest(&ring::digest::SHA256, bytes));
+    let quote = enclave.quote();
+    let sha256 = |bytes: &[u8]| ring::digest::digest(&ring::digest::SHA256, bytes);
     let certificate = enclave.certificate(&quote);
     // Tag 60000, a pair, and a byte string with a length of two bytes.
-    let start = [&[0xd9, 0xea, 0x60, 0x82, 0x59][..], &(quote.len() as u16).to_be_bytes(), &quote].concat();
+    let start = [
+        &[0xd9, 0xea, 0x60, 0x82, 0x59][..],
+        &(quote.len() as u16).to_be_bytes(),
+        &quote,
+    ]
+    .concat();
     let evidence = evidence(&certificate);
     let claims = &evidence.strip_prefix(&start[..]).unwrap()[2..];
-    assert_eq!(enclave.report.reportdata[..], [sha256(claims).as_ref(), &[0; 32]].concat());
-    let key = sha256(x509_parser::parse_x509_certificate(&certificate).unwrap().1.public_key().raw);
-    assert!(claims.starts_with(&[&b"\xa2\x6bpubkey-hash\x58\x24\x82\x01\x58\x20"[..], key.as_ref()].concat()));
+    assert_eq!(
+        enclave.report.reportdata[..],
+        [sha256(claims).as_ref(), &[0; 32]].concat()
+    );
+    let key = sha256(
+        x509_parser::parse_x509_certificate(&certificate)
+            .unwrap()
+            .1
+            .public_key()
+            .raw,
+    );
+    assert!(
+        claims.starts_with(
+            &[
+                &b"\xa2\x6bpubkey-hash\x58\x24\x82\x01\x58\x20"[..],
+                key.as_ref()
+            ]
+            .concat()
+        )
+    );
 }
 
 #[test]
 fn another_measurement_is_refused_with_both_values() {
-    let refusal = Enclave::new().verify(&Rules::new(true), Measurement([9; 32]).into()).unwrap_err().to_string();
-    assert!(refusal.starts_with(&format!("measurement {IMAGE} ")) && refusal.ends_with(&"09".repeat(32)), "{refusal}");
+    let refusal = Enclave::new()
+        .verify(&Rules::new(true), Measurement([9; 32]).into())
+        .unwrap_err()
+        .to_string();
+    assert!(
+        refusal.starts_with(&format!("measurement {IMAGE} "))
+            && refusal.ends_with(&"09".repeat(32)),
+        "{refusal}"
+    );
 }
 
 #[test]
 fn a_quote_replayed_on_another_tls_key_is_refused() {
-    let (honest, thief) = (Enclave::new(), Enclave::new());
-    assert!(matches!(verify(&thief.certificate(&honest.quote())), Err(Refusal::ReportData { .. })));
+    let honest = Enclave::new();
+    let thief = Enclave::new();
+    assert!(matches!(
+        verify(&thief.certificate(&honest.quote())),
+        Err(Refusal::ReportData { .. })
+    ));
     let with_claims_too = with_evidence(evidence(&honest.certificate(&honest.quote())));
-    assert!(matches!(verify(&with_claims_too), Err(Refusal::OtherKey(_))));
+    assert!(matches!(
+        verify(&with_claims_too),
+        Err(Refusal::OtherKey(_))
+    ));
 }
 
 #[test]
 fn a_deployment_other_than_the_quoted_one_is_refused() {
     let mut enclave = Enclave::new();
-    enclave.deployment.owners.insert("host".parse().unwrap(), PublicKey([2; 32]));
-    assert!(matches!(enclave.verify(&Rules::new(true), IMAGE.into()), Err(Refusal::ReportData { .. })));
+    enclave
+        .deployment
+        .owners
+        .insert("host".parse().unwrap(), PublicKey([2; 32]));
+    assert!(matches!(
+        enclave.verify(&Rules::new(true), IMAGE.into()),
+        Err(Refusal::ReportData { .. })
+    ));
 }
 
 #[test]
@@ -110,7 +199,9 @@ fn a_certificate_without_sound_evidence_is_refused() {
     let refusal = |certificate| verify(&certificate).unwrap_err().to_string();
     assert!(refusal(self_signed(vec![])).contains("holds no quote"));
     assert!(refusal(vec![0x30; 100].into()).contains("no Ed25519 key"));
-    let huge_string = vec![0xd9, 0xea, 0x60, 0x82, 0x5b, 0x7f, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff];
+    let huge_string = vec![
+        0xd9, 0xea, 0x60, 0x82, 0x5b, 0x7f, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff, 0xff,
+    ];
     for malformed in [vec![], vec![0x81; 50_000], huge_string] {
         assert!(refusal(with_evidence(malformed)).contains("malformed evidence"));
     }
@@ -118,29 +209,60 @@ fn a_certificate_without_sound_evidence_is_refused() {
 
 #[test]
 fn a_simulated_quote_is_refused_under_production_rules() {
-    let rules = Rules { collateral_dir: Some("unused".into()), ..Rules::default() };
-    assert_eq!(Enclave::new().verify(&rules, IMAGE.into()).unwrap_err(), Refusal::Simulated);
+    let rules = Rules {
+        collateral_dir: Some("unused".into()),
+        ..Rules::default()
+    };
+    assert_eq!(
+        Enclave::new().verify(&rules, IMAGE.into()).unwrap_err(),
+        Refusal::Simulated
+    );
 }
 
 #[test]
 fn a_revoked_pck_certificate_is_refused() {
-    let enclave = Enclave { platform: Platform::Revoked, ..Enclave::new() };
-    assert_eq!(enclave.verify(&Rules::new(true), IMAGE.into()).unwrap_err(), Refusal::Revoked);
+    let enclave = Enclave {
+        platform: Platform::Revoked,
+        ..Enclave::new()
+    };
+    assert_eq!(
+        enclave.verify(&Rules::new(true), IMAGE.into()).unwrap_err(),
+        Refusal::Revoked
+    );
 }
 
 #[test]
 fn an_out_of_date_tcb_is_refused_unless_the_rules_accept_it() {
-    let (enclave, mut rules) = (Enclave { platform: Platform::OutOfDate, ..Enclave::new() }, Rules::new(true));
+    let enclave = Enclave {
+        platform: Platform::OutOfDate,
+        ..Enclave::new()
+    };
+    let mut rules = Rules::new(true);
     let refusal = enclave.verify(&rules, IMAGE.into()).unwrap_err();
-    assert!(matches!(refusal, Refusal::TcbStatus { actual: TcbStatus::OutOfDate, .. }), "{refusal}");
+    assert!(
+        matches!(
+            refusal,
+            Refusal::TcbStatus {
+                actual: TcbStatus::OutOfDate,
+                ..
+            }
+        ),
+        "{refusal}"
+    );
     rules.tcb_statuses.push(TcbStatus::OutOfDate);
     enclave.verify(&rules, IMAGE.into()).unwrap();
 }
 
 #[test]
 fn a_platform_that_needs_lvi_hardening_is_refused() {
-    let enclave = Enclave { platform: Platform::NeedsLviHardening, ..Enclave::new() };
-    assert_eq!(enclave.verify(&Rules::new(true), IMAGE.into()).unwrap_err(), Refusal::NeedsLviHardening);
+    let enclave = Enclave {
+        platform: Platform::NeedsLviHardening,
+        ..Enclave::new()
+    };
+    assert_eq!(
+        enclave.verify(&Rules::new(true), IMAGE.into()).unwrap_err(),
+        Refusal::NeedsLviHardening
+    );
 }
 
 #[test]
@@ -148,7 +270,10 @@ fn a_tdx_quote_is_refused() {
     let enclave = Enclave::new();
     let mut quote = enclave.quote();
     (quote[0], quote[4]) = (4, 0x81);
-    assert_eq!(verify(&enclave.certificate(&quote)).unwrap_err(), Refusal::NotSgx(0x81));
+    assert_eq!(
+        verify(&enclave.certificate(&quote)).unwrap_err(),
+        Refusal::NotSgx(0x81)
+    );
 }
 
 #[test]
@@ -156,36 +281,89 @@ fn a_quote_without_a_pck_chain_is_refused_with_the_fix() {
     let enclave = Enclave::new();
     let mut quote = enclave.quote();
     quote[1046] = 3;
-    assert_eq!(verify(&enclave.certificate(&quote)).unwrap_err(), Refusal::NoPckChain(3));
+    assert_eq!(
+        verify(&enclave.certificate(&quote)).unwrap_err(),
+        Refusal::NoPckChain(3)
+    );
 }
 
 #[test]
 fn a_debug_enclave_is_refused_unless_its_simulated_rule_allows_it() {
     let mut enclave = Enclave::new();
     enclave.report.attributes.flags |= AttributesFlags::DEBUG;
-    assert_eq!(enclave.verify(&Rules::new(true), IMAGE.into()).unwrap_err(), Refusal::Debug(IMAGE));
-    assert!(enclave.verify(&Rules::new(true), Approved { debug: true, ..IMAGE.into() }).unwrap().quoted().debug());
+    assert_eq!(
+        enclave.verify(&Rules::new(true), IMAGE.into()).unwrap_err(),
+        Refusal::Debug(IMAGE)
+    );
+    assert!(
+        enclave
+            .verify(
+                &Rules::new(true),
+                Approved {
+                    debug: true,
+                    ..IMAGE.into()
+                }
+            )
+            .unwrap()
+            .quoted()
+            .debug()
+    );
 }
 
 #[test]
 fn a_signers_rule_checks_the_signer_the_product_and_the_svn() {
     let verify = |signer, product, min_svn| {
-        let approved = Approved { selector: Selector::Signer { signer, product, min_svn }, debug: false };
+        let approved = Approved {
+            selector: Selector::Signer {
+                signer,
+                product,
+                min_svn,
+            },
+            debug: false,
+        };
         Enclave::new().verify(&Rules::new(true), approved)
     };
     verify(SIGNER, 2, 5).unwrap();
     verify(SIGNER, 2, 4).unwrap();
-    assert_eq!(verify(SIGNER, 2, 6).unwrap_err(), Refusal::Svn { actual: 5, minimum: 6 });
-    assert!(matches!(verify(SIGNER, 3, 5), Err(Refusal::NotApproved { .. })));
-    assert!(matches!(verify(IMAGE, 2, 5), Err(Refusal::NotApproved { .. })));
+    assert_eq!(
+        verify(SIGNER, 2, 6).unwrap_err(),
+        Refusal::Svn {
+            actual: 5,
+            minimum: 6
+        }
+    );
+    assert!(matches!(
+        verify(SIGNER, 3, 5),
+        Err(Refusal::NotApproved { .. })
+    ));
+    assert!(matches!(
+        verify(IMAGE, 2, 5),
+        Err(Refusal::NotApproved { .. })
+    ));
 }
 
 #[test]
 fn reference_values_survive_toml() {
-    let by_signer = Approved { selector: Selector::Signer { signer: SIGNER, product: 2, min_svn: 5 }, debug: true };
+    let by_signer = Approved {
+        selector: Selector::Signer {
+            signer: SIGNER,
+            product: 2,
+            min_svn: 5,
+        },
+        debug: true,
+    };
     for approved in [IMAGE.into(), by_signer] {
-        assert_eq!(toml::from_str::<Approved>(&toml::to_string(&approved).unwrap()).unwrap(), approved);
+        assert_eq!(
+            toml::from_str::<Approved>(&toml::to_string(&approved).unwrap()).unwrap(),
+            approved
+        );
     }
-    let rules = Rules { pccs: Some("https://pccs.example".into()), ..Rules::new(true) };
-    assert_eq!(toml::from_str::<Rules>(&toml::to_string(&rules).unwrap()).unwrap(), rules);
+    let rules = Rules {
+        pccs: Some("https://pccs.example".into()),
+        ..Rules::new(true)
+    };
+    assert_eq!(
+        toml::from_str::<Rules>(&toml::to_string(&rules).unwrap()).unwrap(),
+        rules
+    );
 }

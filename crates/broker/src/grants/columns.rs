@@ -10,11 +10,22 @@ use crate::Columns;
 
 impl Columns {
     /// What a grant says of a table, to an enclave that holds the manifest `held`.
-    pub(super) fn grant(&self, digest: Digest, manifest: &Arc<Manifest>, held: Option<Digest>) -> GrantedTable {
+    pub(super) fn grant(
+        &self,
+        digest: Digest,
+        manifest: &Arc<Manifest>,
+        held: Option<Digest>,
+    ) -> GrantedTable {
         let Self::Only(columns) = self else {
-            return GrantedTable { digest, manifest: (held != Some(digest)).then(|| manifest.clone()), partial: false };
+            return GrantedTable {
+                digest,
+                manifest: (held != Some(digest)).then(|| manifest.clone()),
+                partial: false,
+            };
         };
-        let names = columns.iter().flat_map(|column| Digest::of(column.as_bytes()).0);
+        let names = columns
+            .iter()
+            .flat_map(|column| Digest::of(column.as_bytes()).0);
         let digest = Digest::of(&digest.0.into_iter().chain(names).collect::<Vec<_>>());
         let narrow = || {
             let mut manifest = Manifest::clone(manifest);
@@ -25,13 +36,23 @@ impl Columns {
             }
             Arc::new(manifest)
         };
-        GrantedTable { digest, manifest: (held != Some(digest)).then(narrow), partial: true }
+        GrantedTable {
+            digest,
+            manifest: (held != Some(digest)).then(narrow),
+            partial: true,
+        }
     }
 
-    /// The granted part of a schema. Its metadata goes too, since writers such as pandas list every column there.
+    /// The granted part of a schema. Its metadata goes too, since writers such as pandas list every
+    /// column there.
     pub(super) fn of(&self, schema: &SchemaRef) -> SchemaRef {
-        let Self::Only(columns) = self else { return schema.clone() };
-        let granted = schema.fields().iter().filter(|field| columns.contains(field.name()));
+        let Self::Only(columns) = self else {
+            return schema.clone();
+        };
+        let granted = schema
+            .fields()
+            .iter()
+            .filter(|field| columns.contains(field.name()));
         Arc::new(Schema::new(granted.cloned().collect::<Fields>()))
     }
 }

@@ -1,7 +1,8 @@
 //! The recipient's side of a delivery.
 //!
-//! Each file's name is in a journal before the enclave hears it, and the table changes only at the commit. So whoever
-//! crashes, there is a whole new version or none, and `gc` finds what was written.
+//! Each file's name is in a journal before the enclave hears it, and the table changes only at the
+//! commit. So whoever crashes, there is a whole new version or none, and `gc` finds what was
+//! written.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -53,26 +54,49 @@ impl Grants {
         step: &Step,
         record: &Record<'_>,
     ) -> Result<Reply, Failure> {
-        let Delivery { number, table, sql, run } = delivery;
+        let Delivery {
+            number,
+            table,
+            sql,
+            run,
+        } = delivery;
         if !rights.may_deliver(|policy| &policy.deliveries, table, run.as_ref()) {
             let sender = rights.sender(run.as_ref());
-            return Err(self.failure(Kind::Refused, format!("{sender} may not deliver to table {table}")));
+            return Err(self.failure(
+                Kind::Refused,
+                format!("{sender} may not deliver to table {table}"),
+            ));
         }
-        run.as_ref().map(|run| self.check_run(rights, sql, run)).transpose()?;
+        run.as_ref()
+            .map(|run| self.check_run(rights, sql, run))
+            .transpose()?;
         let state = || self.deliveries.get((origin.key, *number));
         let (schema, files, inputs) = match step {
             Step::Offer => return Ok(Reply::Allowed),
-            Step::NewFile => return self.new_file(&mut state().lock().unwrap_or_else(PoisonError::into_inner)),
-            Step::Commit { schema, files, inputs } => (schema.clone(), files, inputs),
+            Step::NewFile => {
+                return self.new_file(&mut state().lock().unwrap_or_else(PoisonError::into_inner));
+            }
+            Step::Commit {
+                schema,
+                files,
+                inputs,
+            } => (schema.clone(), files, inputs),
         };
         let arguments = run.iter().flat_map(|run| &run.arguments);
         let provenance = Provenance {
-            measurement: origin.measurement.map(|measurement| measurement.to_string()),
+            measurement: origin
+                .measurement
+                .map(|measurement| measurement.to_string()),
             sender: rights.name.to_owned(),
             query: run.as_ref().map(|run| run.query.clone()),
-            parameters: arguments.map(|(name, (_, text))| (name.clone(), text.clone())).collect(),
+            parameters: arguments
+                .map(|(name, (_, text))| (name.clone(), text.clone()))
+                .collect(),
             sql: sql.clone(),
-            inputs: inputs.iter().map(|input| (format!("{}.{}", input.owner, input.table), input.version)).collect(),
+            inputs: inputs
+                .iter()
+                .map(|input| (format!("{}.{}", input.owner, input.table), input.version))
+                .collect(),
         };
 
         let state = state();
@@ -85,10 +109,19 @@ impl Grants {
         // Held until the commit is over, which keeps `gc` from the files.
         let journal = self.resume(open)?;
         let files = open.committed(files).ok_or_else(|| self.forgotten())?;
-        let change = Change { operation: Operation::Deliver, schema, files, inputs: Vec::new(), adoption: None };
+        let change = Change {
+            operation: Operation::Deliver,
+            schema,
+            files,
+            inputs: Vec::new(),
+            adoption: None,
+        };
         self.log(Event::Delivery, record)?;
         let may_commit = || self.owner.keyring().check_not_retired(&open.wrapper);
-        let version = self.owner.catalog().deliver(table, change, provenance, may_commit);
+        let version = self
+            .owner
+            .catalog()
+            .deliver(table, change, provenance, may_commit);
         let version = version.map_err(|error| self.failure(Kind::Storage, error))?;
         *state = State::Committed(version);
         // A journal that stays does no harm: `gc` keeps the files that a table uses.
@@ -101,24 +134,45 @@ impl Grants {
         if let State::Unknown = state {
             let wrapper = self.owner.keyring().wrapper(None).map_err(failed)?;
             let journal = self.owner.catalog().journal().map_err(failed)?.park();
-            *state = State::Open(Open { journal, wrapper, files: BTreeMap::new() });
+            *state = State::Open(Open {
+                journal,
+                wrapper,
+                files: BTreeMap::new(),
+            });
         }
-        let State::Open(open) = state else { return Err(self.forgotten()) };
+        let State::Open(open) = state else {
+            return Err(self.forgotten());
+        };
         if open.files.len() == MAX_FILES {
-            return Err(self.failure(Kind::Refused, format!("a delivery may have at most {MAX_FILES} files")));
+            return Err(self.failure(
+                Kind::Refused,
+                format!("a delivery may have at most {MAX_FILES} files"),
+            ));
         }
         let (key, material) = open.wrapper.new_file_key().map_err(failed)?;
         let (location, block_list) = self.resume(open)?.new_locations(None).map_err(failed)?;
-        open.files.insert(location.clone(), (block_list.clone(), material.clone()));
-        Ok(Reply::NewFile(NewFile { location, block_list, key, material }))
+        open.files
+            .insert(location.clone(), (block_list.clone(), material.clone()));
+        Ok(Reply::NewFile(NewFile {
+            location,
+            block_list,
+            key,
+            material,
+        }))
     }
 
     fn resume(&self, open: &Open) -> Result<Journal, Failure> {
-        open.journal.resume().map_err(|error| self.failure(Kind::Storage, error))?.ok_or_else(|| self.forgotten())
+        open.journal
+            .resume()
+            .map_err(|error| self.failure(Kind::Storage, error))?
+            .ok_or_else(|| self.forgotten())
     }
 
     fn forgotten(&self) -> Failure {
-        self.failure(Kind::Refused, "the delivery is void, as after a restart of the broker or a `gc`; run it again")
+        self.failure(
+            Kind::Refused,
+            "the delivery is void, as after a restart of the broker or a `gc`; run it again",
+        )
     }
 }
 
@@ -138,14 +192,22 @@ impl Deliveries {
 }
 
 impl Open {
-    /// The manifest's files, if each is one that this delivery was given, and is named once. So an enclave can put
-    /// no other file or key of the owner's into a table.
+    /// The manifest's files, if each is one that this delivery was given, and is named once. So an
+    /// enclave can put no other file or key of the owner's into a table.
     fn committed(&self, written: &[WrittenFile]) -> Option<Vec<DataFile>> {
         let mut unclaimed = self.files.clone();
         let file = |written: &WrittenFile| {
-            let WrittenFile { location, size, rows, block_list_digest } = written.clone();
+            let WrittenFile {
+                location,
+                size,
+                rows,
+                block_list_digest,
+            } = written.clone();
             let (block_list, material) = unclaimed.remove(&location)?;
-            let envelopes = Envelopes { footer: Envelope::Pkmt1(material), columns: BTreeMap::new() };
+            let envelopes = Envelopes {
+                footer: Envelope::Pkmt1(material),
+                columns: BTreeMap::new(),
+            };
             let partition = BTreeMap::new();
             Some(DataFile {
                 location,

@@ -11,24 +11,51 @@ use crate::{Policy, Query, Senders};
 
 impl Grants {
     pub(super) fn approval(&self, rights: &Rights<'_>, name: &Name) -> Result<Reply, Failure> {
-        let Query { sql, parameters, .. } = self.query(rights, name)?;
-        let parameters = parameters.iter().map(|(name, parameter)| (name.clone(), parameter.kind)).collect();
-        Ok(Reply::Approval(Approval { sql: sql.clone(), parameters }))
+        let Query {
+            sql, parameters, ..
+        } = self.query(rights, name)?;
+        let parameters = parameters
+            .iter()
+            .map(|(name, parameter)| (name.clone(), parameter.kind))
+            .collect();
+        Ok(Reply::Approval(Approval {
+            sql: sql.clone(),
+            parameters,
+        }))
     }
 
     /// Refuses what the policy does not allow, and counts nothing.
-    pub(super) fn check_purpose(&self, rights: &Rights<'_>, sql: &str, purpose: &Purpose) -> Result<(), Failure> {
+    pub(super) fn check_purpose(
+        &self,
+        rights: &Rights<'_>,
+        sql: &str,
+        purpose: &Purpose,
+    ) -> Result<(), Failure> {
         if let Some(run) = &purpose.run {
             let query = self.check_run(rights, sql, run)?;
             if let (Some(_), Some(analyst)) = (query.max_runs, rights.analyst) {
                 let times = self.owner.runs().times(&run.query, &analyst.to_string());
-                self.within_cap(rights, run, query, times.map(|times| query.has_room(&times)))?;
+                self.within_cap(
+                    rights,
+                    run,
+                    query,
+                    times.map(|times| query.has_room(&times)),
+                )?;
             }
         }
         match &purpose.recipient {
-            Some(recipient) if !rights.may_deliver(|policy| &policy.recipients, recipient, purpose.run.as_ref()) => {
+            Some(recipient)
+                if !rights.may_deliver(
+                    |policy| &policy.recipients,
+                    recipient,
+                    purpose.run.as_ref(),
+                ) =>
+            {
                 let sender = rights.sender(purpose.run.as_ref());
-                Err(self.failure(Kind::Refused, format!("{sender} may not deliver to {recipient}")))
+                Err(self.failure(
+                    Kind::Refused,
+                    format!("{sender} may not deliver to {recipient}"),
+                ))
             }
             _ => Ok(()),
         }
@@ -37,14 +64,27 @@ impl Grants {
     /// Once this returns, the run is on the disk.
     pub(super) fn count(&self, rights: &Rights<'_>, run: &Run) -> Result<(), Failure> {
         let query = self.query(rights, &run.query)?;
-        let (Some(_), Some(analyst)) = (query.max_runs, rights.analyst) else { return Ok(()) };
-        let recorded = self.owner.runs().record(&run.query, &analyst.to_string(), |times| query.has_room(times));
+        let (Some(_), Some(analyst)) = (query.max_runs, rights.analyst) else {
+            return Ok(());
+        };
+        let recorded = self
+            .owner
+            .runs()
+            .record(&run.query, &analyst.to_string(), |times| {
+                query.has_room(times)
+            });
         self.within_cap(rights, run, query, recorded)
     }
 
-    pub(super) fn check_run<'a>(&self, rights: &Rights<'a>, sql: &str, run: &Run) -> Result<&'a Query, Failure> {
+    pub(super) fn check_run<'a>(
+        &self,
+        rights: &Rights<'a>,
+        sql: &str,
+        run: &Run,
+    ) -> Result<&'a Query, Failure> {
         let query = self.query(rights, &run.query)?;
-        let refuse = |cause: String| self.failure(Kind::Refused, format!("query {}: {cause}", run.query));
+        let refuse =
+            |cause: String| self.failure(Kind::Refused, format!("query {}: {cause}", run.query));
         if query.sql != sql {
             return Err(refuse("another text is approved under that name".into()));
         }
@@ -52,13 +92,24 @@ impl Grants {
         Ok(query)
     }
 
-    /// Only an analyst runs approved queries. A program is its own code, which could claim any text.
+    /// Only an analyst runs approved queries. A program is its own code, which could claim any
+    /// text.
     pub(super) fn query<'a>(&self, rights: &Rights<'a>, name: &Name) -> Result<&'a Query, Failure> {
         let query = rights.policy.and_then(|policy| policy.queries.get(name));
-        let query = query.filter(|query| rights.analyst.is_some() && query.analysts.contains(rights.name));
-        let refusal = || self.failure(Kind::Refused, format!("query {name} is not approved for {:?}", rights.name));
+        let query =
+            query.filter(|query| rights.analyst.is_some() && query.analysts.contains(rights.name));
+        let refusal = || {
+            self.failure(
+                Kind::Refused,
+                format!("query {name} is not approved for {:?}", rights.name),
+            )
+        };
         let query = query.ok_or_else(refusal)?;
-        self.require_enforced(rights, Restriction::ApprovedQueries, format_args!("query {name}"))?;
+        self.require_enforced(
+            rights,
+            Restriction::ApprovedQueries,
+            format_args!("query {name}"),
+        )?;
         Ok(query)
     }
 
@@ -71,7 +122,11 @@ impl Grants {
     ) -> Result<(), Failure> {
         let cause = match has_room {
             Ok(true) => return Ok(()),
-            Ok(false) => format!("{:?} has reached its cap of {}", rights.name, query.cap().unwrap_or_default()),
+            Ok(false) => format!(
+                "{:?} has reached its cap of {}",
+                rights.name,
+                query.cap().unwrap_or_default()
+            ),
             Err(error) => {
                 tracing::error!("{error}");
                 "its runs cannot be counted, and it is not granted without that".into()
@@ -82,7 +137,8 @@ impl Grants {
 }
 
 impl Rights<'_> {
-    /// Whether the rule `name` among `rules` lists the caller. An analyst's own SQL is never delivered.
+    /// Whether the rule `name` among `rules` lists the caller. An analyst's own SQL is never
+    /// delivered.
     pub(super) fn may_deliver(
         &self,
         rules: fn(&Policy) -> &BTreeMap<Name, Senders>,
@@ -93,10 +149,14 @@ impl Rights<'_> {
             Some(run) => senders.queries.contains(&run.query),
             None => self.analyst.is_none() && senders.programs.contains(self.name),
         };
-        self.policy.is_none_or(|policy| rules(policy).get(name).is_some_and(lists))
+        self.policy
+            .is_none_or(|policy| rules(policy).get(name).is_some_and(lists))
     }
 
     pub(super) fn sender(&self, run: Option<&Run>) -> String {
-        run.map_or_else(|| format!("{:?}", self.name), |run| format!("query {}", run.query))
+        run.map_or_else(
+            || format!("{:?}", self.name),
+            |run| format!("query {}", run.query),
+        )
     }
 }

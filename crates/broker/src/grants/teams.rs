@@ -1,5 +1,5 @@
-//! Shares a coordinator's grant with its workers. An enclave has no clock to judge a quote by, so the broker judges each
-//! worker, and then tells every one of them who the others are.
+//! Shares a coordinator's grant with its workers. An enclave has no clock to judge a quote by, so
+//! the broker judges each worker, and then tells every one of them who the others are.
 
 use std::sync::Arc;
 
@@ -29,16 +29,25 @@ impl Grants {
         workers: Vec<Result<PublicKey, String>>,
         record: &Record<'_>,
     ) -> Result<Reply, Failure> {
-        // The sizes of its shuffles would tell the host what an approved query keeps from the analyst.
+        // The sizes of its shuffles would tell the host what an approved query keeps from the
+        // analyst.
         let own = granted.filter(|granted| granted.shared.is_none() && granted.query.is_none());
-        let (Some(granted), Some(coordinator), Some(measurement)) = (own, origin.key, origin.measurement) else {
+        let (Some(granted), Some(coordinator), Some(measurement)) =
+            (own, origin.key, origin.measurement)
+        else {
             return Err(self.failure(Kind::Refused, "that grant cannot be shared with workers"));
         };
         if workers.len() > MAX_WORKERS {
-            return Err(self.failure(Kind::Refused, format!("a query may have at most {MAX_WORKERS} workers")));
+            return Err(self.failure(
+                Kind::Refused,
+                format!("a query may have at most {MAX_WORKERS} workers"),
+            ));
         }
         let refuse = |(index, worker): (usize, &Result<_, String>)| {
-            let failure = self.failure(Kind::Refused, format!("a worker is refused: {}", worker.as_ref().err()?));
+            let failure = self.failure(
+                Kind::Refused,
+                format!("a worker is refused: {}", worker.as_ref().err()?),
+            );
             self.audit.refusal(&failure.detail, record);
             Some((index, failure))
         };
@@ -47,17 +56,47 @@ impl Grants {
             return Ok(Reply::Unfit(unfit));
         }
 
-        let team = Team { coordinator, workers: workers.into_iter().flatten().collect() };
-        let versions = granted.manifests.iter().map(|(_, manifest)| manifest.version).collect();
-        let tables = granted.manifests.iter().map(|(_, manifest)| &manifest.table).collect();
-        self.log(Event::Share, &Record { tables, versions, team: Some(team.clone()), ..record.clone() })?;
+        let team = Team {
+            coordinator,
+            workers: workers.into_iter().flatten().collect(),
+        };
+        let versions = granted
+            .manifests
+            .iter()
+            .map(|(_, manifest)| manifest.version)
+            .collect();
+        let tables = granted
+            .manifests
+            .iter()
+            .map(|(_, manifest)| &manifest.table)
+            .collect();
+        self.log(
+            Event::Share,
+            &Record {
+                tables,
+                versions,
+                team: Some(team.clone()),
+                ..record.clone()
+            },
+        )?;
         let shared = Arc::new(Shared { team, measurement });
-        let copy = || Granted { shared: Some(shared.clone()), ..granted.clone() };
-        let ids: Vec<_> = shared.team.workers.iter().map(|key| self.ledger().insert(Some(*key), copy())).collect();
-        ids.first().map(|id| Reply::Shared(*id)).ok_or_else(|| self.failure(Kind::Refused, "no worker is named"))
+        let copy = || Granted {
+            shared: Some(shared.clone()),
+            ..granted.clone()
+        };
+        let ids: Vec<_> = shared
+            .team
+            .workers
+            .iter()
+            .map(|key| self.ledger().insert(Some(*key), copy()))
+            .collect();
+        ids.first()
+            .map(|id| Reply::Shared(*id))
+            .ok_or_else(|| self.failure(Kind::Refused, "no worker is named"))
     }
 
-    /// Gives a worker the versions that the coordinator was granted, if the policy still allows them.
+    /// Gives a worker the versions that the coordinator was granted, if the policy still allows
+    /// them.
     pub(super) fn join(
         &self,
         id: GrantId,
@@ -66,7 +105,9 @@ impl Grants {
         wanted: &[WantedTable],
         record: &mut Record<'_>,
     ) -> Result<Reply, Failure> {
-        let Some((granted, shared)) = granted.and_then(|granted| Some((granted, granted.shared.as_ref()?))) else {
+        let Some((granted, shared)) =
+            granted.and_then(|granted| Some((granted, granted.shared.as_ref()?)))
+        else {
             return Err(self.failure(Kind::Refused, "that grant names no workers"));
         };
         let mut tables = Vec::new();
@@ -78,6 +119,13 @@ impl Grants {
         }
         (record.grant, record.team) = (Some(id), Some(shared.team.clone()));
         self.log(Event::Join, record)?;
-        Ok(Reply::Joined(Grant { id, time: now(), tables }, shared.team.clone()))
+        Ok(Reply::Joined(
+            Grant {
+                id,
+                time: now(),
+                tables,
+            },
+            shared.team.clone(),
+        ))
     }
 }

@@ -32,16 +32,25 @@ pub struct PolicyEditor {
 impl PolicyEditor {
     /// Starts a policy that allows nothing, in a folder that has none.
     pub fn create(folder: &Path, simulated: bool) -> Result<Self> {
-        let (lock, path) = (lock(folder)?, folder.join(POLICY_FILE));
+        let lock = lock(folder)?;
+        let path = folder.join(POLICY_FILE);
         if path.symlink_metadata().is_ok() {
-            return Err(Error::Change(format!("{} exists, and a policy is never overwritten", path.display())));
+            return Err(Error::Change(format!(
+                "{} exists, and a policy is never overwritten",
+                path.display()
+            )));
         }
-        Self::new(path, &format!("{HEADER}\nversion = {VERSION}\n\n[attestation]\nsimulated = {simulated}\n"), lock)
+        Self::new(
+            path,
+            &format!("{HEADER}\nversion = {VERSION}\n\n[attestation]\nsimulated = {simulated}\n"),
+            lock,
+        )
     }
 
     /// Opens the policy of the owner's folder.
     pub fn open(folder: &Path) -> Result<Self> {
-        let (lock, path) = (lock(folder)?, folder.join(POLICY_FILE));
+        let lock = lock(folder)?;
+        let path = folder.join(POLICY_FILE);
         // Saving replaces the file, which must not turn a link into a second copy.
         let path = path.canonicalize().map_err(Error::io(&path))?;
         let text = read_text(&path)?;
@@ -53,12 +62,19 @@ impl PolicyEditor {
         &self.policy
     }
 
-    /// Lets an enclave act for analysts. It replaces a rule for the same measurement, or signer and product.
+    /// Lets an enclave act for analysts. It replaces a rule for the same measurement, or signer and
+    /// product.
     pub fn approve_service(&mut self, approved: &Approved) -> Result<()> {
         let mut entry = Table::new();
         match approved.selector {
-            Selector::Measurement(measurement) => entry["measurement"] = value(measurement.to_string()),
-            Selector::Signer { signer, product, min_svn } => {
+            Selector::Measurement(measurement) => {
+                entry["measurement"] = value(measurement.to_string())
+            }
+            Selector::Signer {
+                signer,
+                product,
+                min_svn,
+            } => {
                 entry["signer"] = value(signer.to_string());
                 entry["product"] = value(i64::from(product));
                 entry["min_svn"] = value(i64::from(min_svn));
@@ -68,9 +84,16 @@ impl PolicyEditor {
             entry["debug"] = value(true);
         }
         let same = |other: &Approved| match (other.selector, approved.selector) {
-            (Selector::Signer { signer, product, .. }, Selector::Signer { signer: s, product: p, .. }) => {
-                (signer, product) == (s, p)
-            }
+            (
+                Selector::Signer {
+                    signer, product, ..
+                },
+                Selector::Signer {
+                    signer: s,
+                    product: p,
+                    ..
+                },
+            ) => (signer, product) == (s, p),
             (other, selector) => other == selector,
         };
         if self.policy.service.contains(approved) {
@@ -88,7 +111,10 @@ impl PolicyEditor {
             entry["debug"] = value(true);
         }
         self.change(|document, policy| {
-            if let Some((other, _)) = policy.program(program.measurement).filter(|(other, _)| *other != name) {
+            if let Some((other, _)) = policy
+                .program(program.measurement)
+                .filter(|(other, _)| *other != name)
+            {
                 section(document, "programs").remove(other);
                 strike(document, "programs", other);
             }
@@ -96,14 +122,16 @@ impl PolicyEditor {
         })
     }
 
-    /// Removes the rules for a measurement, a signer or a program's name, and returns how many there were.
+    /// Removes the rules for a measurement, a signer or a program's name, and returns how many
+    /// there were.
     pub fn retire(&mut self, what: &str) -> Result<usize> {
         let hash = what.parse().ok();
         let count = |policy: &Policy| policy.service.len() + policy.programs.len();
         let before = count(&self.policy);
         self.change(|document, policy| {
             edit_service(document, policy, |approved| {
-                let (Selector::Measurement(named) | Selector::Signer { signer: named, .. }) = approved.selector;
+                let (Selector::Measurement(named) | Selector::Signer { signer: named, .. }) =
+                    approved.selector;
                 hash == Some(named)
             });
             for (name, program) in &policy.programs {
@@ -114,7 +142,9 @@ impl PolicyEditor {
             }
         })?;
         match before - count(&self.policy) {
-            0 => Err(Error::Change(format!("the policy has no measurement, signer or program {what:?}"))),
+            0 => Err(Error::Change(format!(
+                "the policy has no measurement, signer or program {what:?}"
+            ))),
             retired => Ok(retired),
         }
     }
@@ -122,13 +152,24 @@ impl PolicyEditor {
     /// Adds an analyst, or replaces the tables of one who has this name and key.
     pub fn add_analyst(&mut self, name: &str, key: PublicKey, tables: Tables) -> Result<()> {
         if name.is_empty() || name.chars().any(char::is_control) {
-            return Err(Error::Change(format!("{name:?} is not a name: it is empty, or has control characters")));
+            return Err(Error::Change(format!(
+                "{name:?} is not a name: it is empty, or has control characters"
+            )));
         }
-        if self.policy.analysts.get(name).is_some_and(|analyst| analyst.key != key) {
-            return Err(Error::Change(format!("analyst {name:?} has another key; to replace it, revoke them first")));
+        if self
+            .policy
+            .analysts
+            .get(name)
+            .is_some_and(|analyst| analyst.key != key)
+        {
+            return Err(Error::Change(format!(
+                "analyst {name:?} has another key; to replace it, revoke them first"
+            )));
         }
         self.change(|document, _| {
-            let entry = section(document, "analysts").entry(name).or_insert(Item::Table(Table::new()));
+            let entry = section(document, "analysts")
+                .entry(name)
+                .or_insert(Item::Table(Table::new()));
             entry["key"] = value(key.to_string());
             entry["tables"] = list(&tables);
         })
@@ -139,7 +180,9 @@ impl PolicyEditor {
         let by_key = who.parse().ok().and_then(|key| self.policy.analyst(key));
         let Some((name, _)) = by_key.or_else(|| self.policy.analysts.get_key_value(who)) else {
             let known: Vec<_> = self.policy.analysts.keys().collect();
-            return Err(Error::Change(format!("the policy has no analyst {who:?}; it has {known:?}")));
+            return Err(Error::Change(format!(
+                "the policy has no analyst {who:?}; it has {known:?}"
+            )));
         };
         let name = name.clone();
         self.change(|document, _| {
@@ -151,7 +194,9 @@ impl PolicyEditor {
 
     /// Lets an enclave that works for this owner work for another too.
     pub fn add_co_owner(&mut self, name: &Name, key: PublicKey) -> Result<()> {
-        self.change(|document, _| drop(section(document, "co_owners").insert(name.as_str(), value(key.to_string()))))
+        self.change(|document, _| {
+            drop(section(document, "co_owners").insert(name.as_str(), value(key.to_string())))
+        })
     }
 
     /// Replaces the file, all at once.
@@ -172,9 +217,15 @@ impl PolicyEditor {
     }
 
     fn new(path: PathBuf, text: &str, lock: File) -> Result<Self> {
-        let policy = Policy::parse(text, Path::new("")).map_err(|cause| Error::invalid(&path, cause))?;
+        let policy =
+            Policy::parse(text, Path::new("")).map_err(|cause| Error::invalid(&path, cause))?;
         let document = text.parse().map_err(|cause| Error::invalid(&path, cause))?;
-        Ok(Self { path, document, policy, _lock: lock })
+        Ok(Self {
+            path,
+            document,
+            policy,
+            _lock: lock,
+        })
     }
 
     /// Keeps an edit only if a broker would accept the result.
@@ -189,14 +240,20 @@ impl PolicyEditor {
 
 fn lock(folder: &Path) -> Result<File> {
     let path = folder.join(POLICY_FILE).with_added_extension("lock");
-    File::create(&path).and_then(|file| file.lock().map(|()| file)).map_err(Error::io(&path))
+    File::create(&path)
+        .and_then(|file| file.lock().map(|()| file))
+        .map_err(Error::io(&path))
 }
 
 /// A top-level table, however it is written.
 fn section<'a>(document: &'a mut DocumentMut, name: &str) -> &'a mut dyn TableLike {
     let mut empty = Table::new();
     empty.set_implicit(true);
-    document.entry(name).or_insert(Item::Table(empty)).as_table_like_mut().expect("the policy parsed")
+    document
+        .entry(name)
+        .or_insert(Item::Table(empty))
+        .as_table_like_mut()
+        .expect("the policy parsed")
 }
 
 /// The list of service enclaves, less those that `unwanted` picks.
@@ -205,10 +262,17 @@ fn edit_service<'a>(
     policy: &Policy,
     unwanted: impl Fn(&Approved) -> bool,
 ) -> &'a mut ArrayOfTables {
-    let mut entries = document.remove("service").and_then(|item| item.into_array_of_tables().ok()).unwrap_or_default();
+    let mut entries = document
+        .remove("service")
+        .and_then(|item| item.into_array_of_tables().ok())
+        .unwrap_or_default();
     let mut parsed = policy.service.iter();
     entries.retain(|_| !parsed.next().is_some_and(&unwanted));
-    document.entry("service").or_insert(Item::ArrayOfTables(entries)).as_array_of_tables_mut().expect("just inserted")
+    document
+        .entry("service")
+        .or_insert(Item::ArrayOfTables(entries))
+        .as_array_of_tables_mut()
+        .expect("just inserted")
 }
 
 fn list(tables: &Tables) -> Item {

@@ -6,7 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use super::{POLICY_FILE, Policy, read_text};
 use crate::{Error, Result};
 
-/// Reads the file on every call, since its size and times can miss an edit. It parses only text that has changed.
+/// Reads the file on every call, since its size and times can miss an edit. It parses only text
+/// that has changed.
 #[derive(Debug)]
 pub(crate) struct LivePolicy {
     folder: PathBuf,
@@ -16,11 +17,15 @@ pub(crate) struct LivePolicy {
 
 impl LivePolicy {
     pub(crate) fn new(folder: &Path, simulated_keyring: bool) -> Self {
-        Self { folder: folder.to_owned(), simulated_keyring, last: Mutex::default() }
+        Self {
+            folder: folder.to_owned(),
+            simulated_keyring,
+            last: Mutex::default(),
+        }
     }
 
-    /// The same `Arc` for as long as the text is the same. A broken file is an error, never the policy before it: the
-    /// edit may have been a revocation.
+    /// The same `Arc` for as long as the text is the same. A broken file is an error, never the
+    /// policy before it: the edit may have been a revocation.
     pub(crate) fn current(&self) -> Result<Arc<Policy>> {
         let path = self.folder.join(POLICY_FILE);
         let text = read_text(&path)?;
@@ -28,8 +33,11 @@ impl LivePolicy {
         if let Some((_, policy)) = last.as_ref().filter(|(parsed, _)| *parsed == text) {
             return Ok(policy.clone());
         }
-        let policy = Policy::parse(&text, &self.folder).map_err(|cause| Error::invalid(&path, cause))?;
-        policy.check_keyring(self.simulated_keyring).map_err(|cause| Error::invalid(&path, cause))?;
+        let policy =
+            Policy::parse(&text, &self.folder).map_err(|cause| Error::invalid(&path, cause))?;
+        policy
+            .check_keyring(self.simulated_keyring)
+            .map_err(|cause| Error::invalid(&path, cause))?;
         Ok(last.insert((text, Arc::new(policy))).1.clone())
     }
 }

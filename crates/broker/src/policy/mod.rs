@@ -88,25 +88,39 @@ impl Policy {
         Self::parse(&read_text(&path)?, folder).map_err(|cause| Error::invalid(&path, cause))
     }
 
-    /// Simulation and production never mix: anyone can forge a simulated quote, and so have any key that it earns.
+    /// Simulation and production never mix: anyone can forge a simulated quote, and so have any key
+    /// that it earns.
     pub fn check_keyring(&self, simulated: bool) -> Result<(), &'static str> {
         match (self.attestation.simulated, simulated) {
-            (true, false) => Err("it accepts simulated quotes, which anyone can forge, but the keyring is for \
-                                  production; for simulation, make another folder with `init --simulate`"),
-            (false, true) => Err("it is for production, but the keyring is simulated, so its keys protect nothing; \
-                                  for production, make another folder with `init`, and publish again"),
+            (true, false) => Err(
+                "it accepts simulated quotes, which anyone can forge, but the keyring is for \
+                                  production; for simulation, make another folder with `init --simulate`",
+            ),
+            (false, true) => Err(
+                "it is for production, but the keyring is simulated, so its keys protect nothing; \
+                                  for production, make another folder with `init`, and publish again",
+            ),
             _ => Ok(()),
         }
     }
 
     /// Every enclave that may connect.
     pub fn approved(&self) -> Vec<Approved> {
-        let program = |program: &Program| Approved { debug: program.debug, ..program.measurement.into() };
-        self.service.iter().cloned().chain(self.programs.values().map(program)).collect()
+        let program = |program: &Program| Approved {
+            debug: program.debug,
+            ..program.measurement.into()
+        };
+        self.service
+            .iter()
+            .cloned()
+            .chain(self.programs.values().map(program))
+            .collect()
     }
 
     pub(crate) fn program(&self, measurement: Measurement) -> Option<(&String, &Program)> {
-        self.programs.iter().find(|(_, program)| program.measurement == measurement)
+        self.programs
+            .iter()
+            .find(|(_, program)| program.measurement == measurement)
     }
 
     pub(crate) fn analyst(&self, key: PublicKey) -> Option<(&String, &Analyst)> {
@@ -121,25 +135,48 @@ impl Policy {
         // The version comes first, so that a later release's file is not blamed for its new keys.
         let Versioned { version } = toml::from_str(text).map_err(|error| error.to_string())?;
         if version != VERSION {
-            return Err(format!("it has version {version}, and this release reads version {VERSION}"));
+            return Err(format!(
+                "it has version {version}, and this release reads version {VERSION}"
+            ));
         }
         let mut policy: Self = toml::from_str(text).map_err(|error| error.to_string())?;
         policy.check()?;
-        policy.attestation.collateral_dir = policy.attestation.collateral_dir.map(|relative| folder.join(relative));
+        policy.attestation.collateral_dir = policy
+            .attestation
+            .collateral_dir
+            .map(|relative| folder.join(relative));
         Ok(policy)
     }
 
-    /// Refuses what could be read in two ways. A key under two names, say, would outlive the revocation of one.
+    /// Refuses what could be read in two ways. A key under two names, say, would outlive the
+    /// revocation of one.
     fn check(&self) -> Result<(), String> {
-        let Rules { pccs, collateral_dir, simulated, .. } = &self.attestation;
+        let Rules {
+            pccs,
+            collateral_dir,
+            simulated,
+            ..
+        } = &self.attestation;
         if pccs.is_some() && collateral_dir.is_some() {
             return Err("give `pccs` or `collateral_dir`, not both".into());
         }
-        if let Some(url) = pccs.as_ref().filter(|url| !url.starts_with("https://") && !url.starts_with("http://")) {
-            return Err(format!("`pccs` is {url:?}, and must be a URL such as https://pccs.example:8081"));
+        if let Some(url) = pccs
+            .as_ref()
+            .filter(|url| !url.starts_with("https://") && !url.starts_with("http://"))
+        {
+            return Err(format!(
+                "`pccs` is {url:?}, and must be a URL such as https://pccs.example:8081"
+            ));
         }
-        if let Some(approved) = self.approved().iter().find(|approved| approved.debug && !simulated) {
-            return Err(format!("{} has `debug = true`, which only a simulated policy allows", approved.selector));
+        if let Some(approved) = self
+            .approved()
+            .iter()
+            .find(|approved| approved.debug && !simulated)
+        {
+            return Err(format!(
+                "{} has `debug = true`, which only a simulated policy allows",
+                approved.selector
+            ));
         }
         let mut keys = HashMap::new();
         for (name, analyst) in &self.analysts {
@@ -150,15 +187,25 @@ impl Policy {
         let mut measurements = HashMap::new();
         for (name, Program { measurement, .. }) in &self.programs {
             if let Some(other) = measurements.insert(measurement, name) {
-                return Err(format!("programs {other:?} and {name:?} have the same measurement"));
+                return Err(format!(
+                    "programs {other:?} and {name:?} have the same measurement"
+                ));
             }
-            if self.service.iter().any(|service| service.selector == Selector::Measurement(*measurement)) {
-                return Err(format!("{measurement} cannot be both a service enclave and the program {name:?}"));
+            if self
+                .service
+                .iter()
+                .any(|service| service.selector == Selector::Measurement(*measurement))
+            {
+                return Err(format!(
+                    "{measurement} cannot be both a service enclave and the program {name:?}"
+                ));
             }
         }
-        self.queries
-            .iter()
-            .try_for_each(|(name, query)| query.check().map_err(|cause| format!("query {name}: {cause}")))
+        self.queries.iter().try_for_each(|(name, query)| {
+            query
+                .check()
+                .map_err(|cause| format!("query {name}: {cause}"))
+        })
     }
 }
 

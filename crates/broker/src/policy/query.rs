@@ -10,7 +10,8 @@ use enclave_query_protocol::approved::Type;
 use enclave_query_protocol::service::MAX_SQL;
 use serde::{Deserialize, Deserializer};
 
-/// SQL that some analysts may run as it stands. It may read whatever it names, granted to them or not.
+/// SQL that some analysts may run as it stands. It may read whatever it names, granted to them or
+/// not.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Query {
@@ -47,25 +48,47 @@ pub struct Parameter {
 impl Query {
     /// The cap in words, if there is one.
     pub fn cap(&self) -> Option<String> {
-        let runs = self.max_runs.map(|runs| if runs == 1 { "1 run".to_owned() } else { format!("{runs} runs") })?;
-        Some(format!("{runs} in {}", self.period.map_or("all".into(), |it| humantime::format_duration(it).to_string())))
+        let runs = self.max_runs.map(|runs| {
+            if runs == 1 {
+                "1 run".to_owned()
+            } else {
+                format!("{runs} runs")
+            }
+        })?;
+        Some(format!(
+            "{runs} in {}",
+            self.period
+                .map_or("all".into(), |it| humantime::format_duration(it)
+                    .to_string())
+        ))
     }
 
-    /// Whether one more run may follow these. A run in the future counts, since the clock may have been set back.
+    /// Whether one more run may follow these. A run in the future counts, since the clock may have
+    /// been set back.
     pub(crate) fn has_room(&self, runs: &[DateTime<Utc>]) -> bool {
         let now = Utc::now();
-        let counts = |run: &&DateTime<Utc>| self.period.is_none_or(|it| (now - **run).to_std().ok() < Some(it));
-        self.max_runs.is_none_or(|most| runs.iter().filter(counts).count() < most)
+        let counts = |run: &&DateTime<Utc>| {
+            self.period
+                .is_none_or(|it| (now - **run).to_std().ok() < Some(it))
+        };
+        self.max_runs
+            .is_none_or(|most| runs.iter().filter(counts).count() < most)
     }
 
     /// The error never quotes a value, which may be large.
     pub(crate) fn admit(&self, arguments: &BTreeMap<String, (Type, String)>) -> Result<(), String> {
         if !arguments.keys().eq(self.parameters.keys()) {
-            return Err(format!("its parameters are {:?}", self.parameters.keys().collect::<Vec<_>>()));
+            return Err(format!(
+                "its parameters are {:?}",
+                self.parameters.keys().collect::<Vec<_>>()
+            ));
         }
         for ((name, parameter), (kind, text)) in self.parameters.iter().zip(arguments.values()) {
             if *kind != parameter.kind {
-                return Err(format!("${name} has the type {} here, and {kind} at another owner", parameter.kind));
+                return Err(format!(
+                    "${name} has the type {} here, and {kind} at another owner",
+                    parameter.kind
+                ));
             }
             if !parameter.admits(text) {
                 return Err(format!("${name} must be {parameter}"));
@@ -81,27 +104,47 @@ impl Query {
         if self.max_runs.is_some_and(|runs| runs > Runs::KEPT) {
             return Err(format!("`max_runs` is over the limit of {}", Runs::KEPT));
         }
-        if self.period.is_some_and(|period| period.is_zero() || self.max_runs.is_none()) {
+        if self
+            .period
+            .is_some_and(|period| period.is_zero() || self.max_runs.is_none())
+        {
             return Err("`period` needs `max_runs`, and must be longer than zero".into());
         }
-        let check = |(name, parameter): (&String, &Parameter)| parameter.check().map_err(|it| format!("${name}: {it}"));
+        let check = |(name, parameter): (&String, &Parameter)| {
+            parameter.check().map_err(|it| format!("${name}: {it}"))
+        };
         self.parameters.iter().try_for_each(check)
     }
 }
 
 impl Parameter {
     fn admits(&self, text: &str) -> bool {
-        let Some(value) = self.kind.read(text) else { return false };
+        let Some(value) = self.kind.read(text) else {
+            return false;
+        };
         let bound = |text: &Option<String>| self.kind.read(text.as_ref()?);
         match (bound(&self.min), bound(&self.max)) {
             (Some(min), Some(max)) => (min..=max).contains(&value),
-            _ => self.values.iter().any(|allowed| self.kind.read(allowed).as_ref() == Some(&value)),
+            _ => self
+                .values
+                .iter()
+                .any(|allowed| self.kind.read(allowed).as_ref() == Some(&value)),
         }
     }
 
     fn check(&self) -> Result<(), String> {
-        let Self { kind, values, min, max } = self;
-        if let Some(text) = values.iter().chain(min).chain(max).find(|text| kind.read(text).is_none()) {
+        let Self {
+            kind,
+            values,
+            min,
+            max,
+        } = self;
+        if let Some(text) = values
+            .iter()
+            .chain(min)
+            .chain(max)
+            .find(|text| kind.read(text).is_none())
+        {
             return Err(format!("{text:?} is not of the type {kind}"));
         }
         match (&values[..], min, max) {
@@ -124,5 +167,7 @@ impl fmt::Display for Parameter {
 }
 
 fn period<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    humantime::parse_duration(&String::deserialize(deserializer)?).map(Some).map_err(serde::de::Error::custom)
+    humantime::parse_duration(&String::deserialize(deserializer)?)
+        .map(Some)
+        .map_err(serde::de::Error::custom)
 }

@@ -19,7 +19,13 @@ pub struct Senders {
 impl fmt::Display for Senders {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let queries = self.queries.iter().map(|name| format!("query {name}"));
-        let all: Vec<_> = queries.chain(self.programs.iter().map(|name| format!("program {name}"))).collect();
-        f.write_str(&if all.is_empty() { "nothing".to_owned() } else { all.join(", ") })
+        let all: Vec<_> = queries
+            .chain(self.programs.iter().map(|name| format!("program {name}")))
+            .collect();
+        f.write_str(&if all.is_empty() {
+            "nothing".to_owned()
+        } else {
+            all.join(", ")
+        })
     }
 }

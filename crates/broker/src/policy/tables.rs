@@ -5,8 +5,8 @@ use std::str::FromStr;
 use enclave_query_dataset::Name;
 use serde::Deserialize;
 
-/// The tables that a rule grants. In a file it is a list, in which `"*"` means all tables, `"people"` all of one table,
-/// and `"people.region"` one column.
+/// The tables that a rule grants. In a file it is a list, in which `"*"` means all tables,
+/// `"people"` all of one table, and `"people.region"` one column.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "Vec<String>")]
 pub enum Tables {
@@ -37,7 +37,10 @@ impl Tables {
     pub(super) fn words(&self) -> Vec<String> {
         let words = |(table, columns): (&Name, &Columns)| match columns {
             Columns::All => vec![table.to_string()],
-            Columns::Only(columns) => columns.iter().map(|column| format!("{table}.{column}")).collect(),
+            Columns::Only(columns) => columns
+                .iter()
+                .map(|column| format!("{table}.{column}"))
+                .collect(),
         };
         match self {
             Self::All => vec!["*".to_owned()],
@@ -49,24 +52,36 @@ impl Tables {
 impl TryFrom<Vec<String>> for Tables {
     type Error = String;
 
-    /// A column beside its whole table is refused: whoever wrote it most likely meant to hide the others.
+    /// A column beside its whole table is refused: whoever wrote it most likely meant to hide the
+    /// others.
     fn try_from(words: Vec<String>) -> Result<Self, String> {
-        let (mut tables, has) = (BTreeMap::new(), |wanted: &str| words.iter().any(|word| word == wanted));
+        let mut tables = BTreeMap::new();
+        let has = |wanted: &str| words.iter().any(|word| word == wanted);
         for word in words.iter().filter(|word| *word != "*") {
-            let (table, column) = word.split_once('.').map_or((&**word, None), |(table, rest)| (table, Some(rest)));
+            let (table, column) = word
+                .split_once('.')
+                .map_or((&**word, None), |(table, rest)| (table, Some(rest)));
             let name = table.parse::<Name>().map_err(|error| error.to_string())?;
             let Some(column) = column else {
                 tables.insert(name, Columns::All);
                 continue;
             };
             if let Some(wider) = ["*", table].into_iter().find(|wider| has(wider)) {
-                return Err(format!("{word:?} grants one column, but {wider:?} grants all of them: leave one out"));
+                return Err(format!(
+                    "{word:?} grants one column, but {wider:?} grants all of them: leave one out"
+                ));
             }
-            if let Columns::Only(columns) = tables.entry(name).or_insert(Columns::Only(BTreeSet::new())) {
+            if let Columns::Only(columns) =
+                tables.entry(name).or_insert(Columns::Only(BTreeSet::new()))
+            {
                 columns.insert(column.to_owned());
             }
         }
-        Ok(if has("*") { Self::All } else { Self::Only(tables) })
+        Ok(if has("*") {
+            Self::All
+        } else {
+            Self::Only(tables)
+        })
     }
 }
 
@@ -75,7 +90,10 @@ impl FromStr for Tables {
 
     /// Reads names with commas between them.
     fn from_str(text: &str) -> Result<Self, String> {
-        text.split(',').map(|word| word.trim().to_owned()).collect::<Vec<_>>().try_into()
+        text.split(',')
+            .map(|word| word.trim().to_owned())
+            .collect::<Vec<_>>()
+            .try_into()
     }
 }
 

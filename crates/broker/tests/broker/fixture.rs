@@ -4,8 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Schema};
-use enclave_query_attest::{Enforced, Deployment, EnclaveIdentity, EnclaveKey, Identity, Measurement, PublicKey, server_name};
-use enclave_query_broker::{AUDIT_FILE, Broker, IDENTITY_FILE, Limits, POLICY_FILE, PolicyEditor, Program, Result};
+use enclave_query_attest::{
+    Deployment, EnclaveIdentity, EnclaveKey, Enforced, Identity, Measurement, PublicKey,
+    server_name,
+};
+use enclave_query_broker::{
+    AUDIT_FILE, Broker, IDENTITY_FILE, Limits, POLICY_FILE, PolicyEditor, Program, Result,
+};
 use enclave_query_dataset::{DataFile, Digest, Envelopes, Name};
 use enclave_query_owner::{CONFIG_FILE, Change, Config, Operation, Owner};
 use enclave_query_protocol::broker::{Grant, GrantId, MAX_REPLY, Reply, Request, WantedTable};
@@ -44,21 +49,46 @@ impl Clinic {
     }
 
     pub(crate) async fn start_with(simulated: bool, limits: Limits) -> Self {
-        let (folder, identity) = (TempDir::new().unwrap(), Identity::generate().unwrap());
+        let folder = TempDir::new().unwrap();
+        let identity = Identity::generate().unwrap();
         let owner = Owner::create(folder.path(), Config::new(name("clinic")), simulated).unwrap();
-        fs::write(folder.path().join(CONFIG_FILE), "[owner]\nname = \"clinic\"\n").unwrap();
+        fs::write(
+            folder.path().join(CONFIG_FILE),
+            "[owner]\nname = \"clinic\"\n",
+        )
+        .unwrap();
         fs::write(folder.path().join(IDENTITY_FILE), identity.to_pem()).unwrap();
         let mut policy = PolicyEditor::create(folder.path(), simulated).unwrap();
         let tables = || "people".parse().unwrap();
         policy.approve_service(&SERVICE.into()).unwrap();
-        policy.approve_program("report", Program { measurement: PROGRAM, debug: false, tables: tables() }).unwrap();
+        policy
+            .approve_program(
+                "report",
+                Program {
+                    measurement: PROGRAM,
+                    debug: false,
+                    tables: tables(),
+                },
+            )
+            .unwrap();
         policy.add_analyst("finance", ANALYST, tables()).unwrap();
         policy.save().unwrap();
 
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
-        tokio::spawn(Broker::open(folder.path()).unwrap().with_limits(limits).serve(listener));
-        let mut clinic = Self { folder, owner, key: identity.public_key(), address, people: Vec::new() };
+        tokio::spawn(
+            Broker::open(folder.path())
+                .unwrap()
+                .with_limits(limits)
+                .serve(listener),
+        );
+        let mut clinic = Self {
+            folder,
+            owner,
+            key: identity.public_key(),
+            address,
+            people: Vec::new(),
+        };
         clinic.people = clinic.publish("people");
         clinic.publish("secrets");
         clinic
@@ -84,15 +114,27 @@ impl Clinic {
                 partition: Default::default(),
                 block_list: format!("{index}.blocks"),
                 block_list_digest: Digest::of(b""),
-                envelopes: Envelopes { footer: wrapper.wrap(&key, true).unwrap(), columns: Default::default() },
+                envelopes: Envelopes {
+                    footer: wrapper.wrap(&key, true).unwrap(),
+                    columns: Default::default(),
+                },
                 aad_prefix: None,
             };
             (key.expose().to_vec(), file)
         };
         let (keys, files) = (0..2).map(file).unzip();
         let schema = Arc::new(Schema::new(vec![Field::new("id", DataType::Int64, false)]));
-        let change = Change { operation: Operation::Publish, schema, files, inputs: Vec::new(), adoption: None };
-        self.owner.catalog().commit::<enclave_query_owner::Error>(&name(table), |_| Ok(Some(change))).unwrap();
+        let change = Change {
+            operation: Operation::Publish,
+            schema,
+            files,
+            inputs: Vec::new(),
+            adoption: None,
+        };
+        self.owner
+            .catalog()
+            .commit::<enclave_query_owner::Error>(&name(table), |_| Ok(Some(change)))
+            .unwrap();
         keys
     }
 
@@ -112,11 +154,15 @@ impl Clinic {
         let file = fs::File::open(self.folder().join(AUDIT_FILE)).unwrap();
         file.lock_shared().unwrap();
         let text = std::io::read_to_string(file).unwrap();
-        text.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+        text.lines()
+            .map(|line| serde_json::from_str(line).unwrap())
+            .collect()
     }
 
     pub(crate) fn deployment(&self) -> Deployment {
-        Deployment { owners: [(name("clinic"), self.key)].into() }
+        Deployment {
+            owners: [(name("clinic"), self.key)].into(),
+        }
     }
 
     pub(crate) fn enclave(&self, image: Measurement) -> EnclaveIdentity {
@@ -126,7 +172,12 @@ impl Clinic {
     pub(crate) async fn connect(&self, enclave: &EnclaveIdentity) -> Connection {
         let socket = TcpStream::connect(self.address).await.unwrap();
         socket.set_nodelay(true).unwrap();
-        Connection(TlsConnector::from(enclave.broker_config(self.key)).connect(server_name(), socket).await.unwrap())
+        Connection(
+            TlsConnector::from(enclave.broker_config(self.key))
+                .connect(server_name(), socket)
+                .await
+                .unwrap(),
+        )
     }
 
     pub(crate) async fn connect_as(&self, image: Measurement) -> Connection {
@@ -151,8 +202,17 @@ pub(crate) fn enclave_enforcing(
 ) -> EnclaveIdentity {
     let key = EnclaveKey::generate(enforced).unwrap();
     let reportdata = key.report_data(deployment);
-    let report = Report { mrenclave: image.0, mrsigner: SIGNER.0, reportdata, ..Report::default() };
-    key.certify(deployment, &host(QuotingEnclave::new().unwrap().quote(&report).unwrap())).unwrap()
+    let report = Report {
+        mrenclave: image.0,
+        mrsigner: SIGNER.0,
+        reportdata,
+        ..Report::default()
+    };
+    key.certify(
+        deployment,
+        &host(QuotingEnclave::new().unwrap().quote(&report).unwrap()),
+    )
+    .unwrap()
 }
 
 impl Connection {
@@ -170,7 +230,10 @@ impl Connection {
 
     pub(crate) async fn released(&mut self, request: &Request) -> Vec<Vec<u8>> {
         match self.ask(request).await {
-            Reply::Released(keys) => keys.iter().map(|keys| keys.footer.expose().to_vec()).collect(),
+            Reply::Released(keys) => keys
+                .iter()
+                .map(|keys| keys.footer.expose().to_vec())
+                .collect(),
             other => panic!("{other:?}"),
         }
     }
@@ -183,7 +246,8 @@ impl Connection {
 
     pub(crate) async fn assert_refused(&mut self, request: &Request, reason: &str) {
         match self.ask(request).await {
-            Reply::Failed(failure) if failure.kind == Kind::Refused && failure.detail.contains(reason) => {}
+            Reply::Failed(failure)
+                if failure.kind == Kind::Refused && failure.detail.contains(reason) => {}
             other => panic!("expected a refusal with {reason:?}, and got {other:?}"),
         }
     }
@@ -194,10 +258,25 @@ pub(crate) fn name(text: &str) -> Name {
 }
 
 pub(crate) fn grant(analyst: Option<PublicKey>, tables: &[&str]) -> Request {
-    let tables = tables.iter().map(|table| WantedTable { name: name(table), held: None }).collect();
-    Request::Grant { analyst, sql: "SELECT 1".into(), purpose: Default::default(), tables }
+    let tables = tables
+        .iter()
+        .map(|table| WantedTable {
+            name: name(table),
+            held: None,
+        })
+        .collect();
+    Request::Grant {
+        analyst,
+        sql: "SELECT 1".into(),
+        purpose: Default::default(),
+        tables,
+    }
 }
 
 pub(crate) fn release(grant: GrantId, table: &str, files: &[usize]) -> Request {
-    Request::Release { grant, table: name(table), files: files.to_vec() }
+    Request::Release {
+        grant,
+        table: name(table),
+        files: files.to_vec(),
+    }
 }

@@ -1,4 +1,5 @@
-//! A real broker on loopback, and enclaves whose reports are made up and then quoted by the simulator.
+//! A real broker on loopback, and enclaves whose reports are made up and then quoted by the
+//! simulator.
 
 mod attestation;
 mod audit;

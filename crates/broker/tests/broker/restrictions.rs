@@ -16,30 +16,54 @@ const INTERN: PublicKey = PublicKey([5; 32]);
 async fn an_enclave_gets_only_the_grants_whose_restrictions_it_enforces() {
     let clinic = Clinic::start().await;
     let query: Query = toml::from_str("sql = 'SELECT 1'\nanalysts = ['finance']").unwrap();
-    clinic.edit(|policy| policy.add_analyst("intern", INTERN, "people(id),secrets".parse().unwrap()));
+    clinic
+        .edit(|policy| policy.add_analyst("intern", INTERN, "people(id),secrets".parse().unwrap()));
     clinic.edit(|policy| policy.approve_query(&name("q"), &query));
     let connect = async |enforced| {
-        clinic.connect(&enclave_enforcing(enforced, SERVICE, &clinic.deployment(), |quote| quote)).await
+        clinic
+            .connect(&enclave_enforcing(
+                enforced,
+                SERVICE,
+                &clinic.deployment(),
+                |quote| quote,
+            ))
+            .await
     };
     let columns = grant(Some(INTERN), &["people"]);
-    let approval = Request::Approval { analyst: Some(ANALYST), query: name("q") };
+    let approval = Request::Approval {
+        analyst: Some(ANALYST),
+        query: name("q"),
+    };
 
     let mut enclave = connect([Restriction::ApprovedQueries].into_iter().collect()).await;
-    enclave.assert_refused(&columns, "table people needs an enclave that enforces `columns`").await;
+    enclave
+        .assert_refused(
+            &columns,
+            "table people needs an enclave that enforces `columns`",
+        )
+        .await;
     enclave.granted(&grant(Some(INTERN), &["secrets"])).await;
     assert!(matches!(enclave.ask(&approval).await, Reply::Approval(_)));
 
     // An enclave may be of a later release than the broker.
-    let mut enclave = connect(serde_json::from_str(r#"["columns", "not_invented_yet"]"#).unwrap()).await;
+    let mut enclave =
+        connect(serde_json::from_str(r#"["columns", "not_invented_yet"]"#).unwrap()).await;
     assert!(enclave.granted(&columns).await.tables[0].partial);
-    enclave.assert_refused(&approval, "query q needs an enclave that enforces `approved_queries`").await;
+    enclave
+        .assert_refused(
+            &approval,
+            "query q needs an enclave that enforces `approved_queries`",
+        )
+        .await;
 }
 
 #[test]
 fn an_enclave_of_the_first_release_is_attested_with_that_releases_restrictions() {
     let certificate = include_bytes!("release-1-enclave.der")[..].into();
     let rules: Rules = toml::from_str("simulated = true").unwrap();
-    let attested = Verifier::default().verify(&certificate, &rules, &[SERVICE.into()], SystemTime::now()).unwrap();
+    let attested = Verifier::default()
+        .verify(&certificate, &rules, &[SERVICE.into()], SystemTime::now())
+        .unwrap();
     let expected: Enforced = serde_json::from_str(r#"["columns", "approved_queries"]"#).unwrap();
     assert_eq!(*attested.enforced(), expected);
 }

@@ -36,12 +36,28 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
-        let Self { table, source, keys, aad_prefix, refresh, accept_changes } = self;
-        let options = AdoptOptions { keys, aad_prefix, refresh, accept_changes };
-        let adopted = owning::publisher(directory)?.adopt(&table, &source, &options, &Bar::new()?)?;
-        owning::print_rows(
-            adopted.taken.iter().map(|file| [format!("took {}", file.path), owning::counted(file.rows, "row")]),
-        )?;
+        let Self {
+            table,
+            source,
+            keys,
+            aad_prefix,
+            refresh,
+            accept_changes,
+        } = self;
+        let options = AdoptOptions {
+            keys,
+            aad_prefix,
+            refresh,
+            accept_changes,
+        };
+        let adopted =
+            owning::publisher(directory)?.adopt(&table, &source, &options, &Bar::new()?)?;
+        owning::print_rows(adopted.taken.iter().map(|file| {
+            [
+                format!("took {}", file.path),
+                owning::counted(file.rows, "row"),
+            ]
+        }))?;
         owning::print_schema(&adopted.schema)?;
         owning::print_version(&table, adopted.version.as_ref())
     }

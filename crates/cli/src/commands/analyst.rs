@@ -28,8 +28,8 @@ enum Action {
         name: String,
         /// The public key that `identity new` printed for them
         key: PublicKey,
-        /// Names with commas between them, or '*' for all. TABLE.COLUMN grants one column [default: none, for an
-        /// analyst who runs only approved queries]
+        /// Names with commas between them, or '*' for all. TABLE.COLUMN grants one column [default:
+        /// none, for an analyst who runs only approved queries]
         #[arg(long)]
         tables: Option<Tables>,
     },
@@ -50,7 +50,9 @@ impl Args {
                 editor.add_analyst(&name, key, tables.clone())?;
                 format!("analyst {name} may read {tables}")
             }
-            Action::Revoke { analyst } => format!("revoked analyst {}", editor.revoke_analyst(&analyst)?),
+            Action::Revoke { analyst } => {
+                format!("revoked analyst {}", editor.revoke_analyst(&analyst)?)
+            }
         };
         editor.save()?;
         eprintln!("{done}");

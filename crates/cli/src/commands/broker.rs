@@ -28,8 +28,13 @@ impl Args {
         let folder = Folder::open(directory)?;
         let address = self.listen.as_ref().unwrap_or(&folder.owner()?.listen);
         let broker = Broker::open(folder.root())?;
-        let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
-        let [mut terminate, mut interrupt] = [signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?];
+        let listener = TcpListener::bind(address)
+            .await
+            .with_context(|| format!("cannot listen on {address}"))?;
+        let [mut terminate, mut interrupt] = [
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        ];
         if broker.is_simulated() {
             tracing::warn!("this broker accepts simulated enclaves, so it protects nothing");
         }

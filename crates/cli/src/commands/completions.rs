@@ -21,7 +21,12 @@ impl Args {
     pub(crate) fn run(self) -> Result<()> {
         // The generator panics if a write fails, as it does on a closed pipe.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Cli::command(), "enclave-query", &mut script);
+        clap_complete::generate(
+            self.shell,
+            &mut crate::Cli::command(),
+            "enclave-query",
+            &mut script,
+        );
         Ok(crate::stdout::Stdout.write_all(&script)?)
     }
 }

@@ -59,26 +59,45 @@ impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
         let (owner, mut editor) = policy::edit(directory)?;
         let (destination, senders) = match self.action {
-            Action::Allow { destination, queries, programs } => (
+            Action::Allow {
                 destination,
-                Some(Senders { queries: queries.into_iter().collect(), programs: programs.into_iter().collect() }),
+                queries,
+                programs,
+            } => (
+                destination,
+                Some(Senders {
+                    queries: queries.into_iter().collect(),
+                    programs: programs.into_iter().collect(),
+                }),
             ),
             Action::Revoke { destination } => (destination, None),
         };
         let (end, name, words) = match (destination.to, destination.into) {
             (Some(name), _) => (End::Recipient, name, "to owner"),
-            (_, name) => (End::Table, name.expect("clap requires one of the two"), "into table"),
+            (_, name) => (
+                End::Table,
+                name.expect("clap requires one of the two"),
+                "into table",
+            ),
         };
         match &senders {
             Some(senders) if end == End::Recipient => {
-                let is_known = name == *owner.name() || editor.policy().co_owners.contains_key(&name);
-                ensure!(is_known, "{name} is not a co-owner: add it with `enclave-query owner add`");
+                let is_known =
+                    name == *owner.name() || editor.policy().co_owners.contains_key(&name);
+                ensure!(
+                    is_known,
+                    "{name} is not a co-owner: add it with `enclave-query owner add`"
+                );
                 editor.allow_delivery(end, &name, senders)?;
             }
             Some(senders) => {
                 editor.allow_delivery(end, &name, senders)?;
                 if owner.catalog().current(&name)?.is_some()
-                    && owner.catalog().history(&name)?.iter().all(|version| version.operation != Operation::Deliver)
+                    && owner
+                        .catalog()
+                        .history(&name)?
+                        .iter()
+                        .all(|version| version.operation != Operation::Deliver)
                 {
                     eprintln!("warning: table {name} exists, and a delivery replaces all its rows");
                 }

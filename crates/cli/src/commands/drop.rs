@@ -17,7 +17,9 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
-        owning::owner(directory)?.catalog().drop_table(&self.table)?;
+        owning::owner(directory)?
+            .catalog()
+            .drop_table(&self.table)?;
         Ok(writeln!(Stdout, "dropped {}", self.table)?)
     }
 }

@@ -26,9 +26,21 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
         let collected = owning::publisher(directory)?.gc(self.grace.into(), self.dry_run)?;
-        collected.removed.iter().try_for_each(|url| writeln!(Stdout, "{url}"))?;
-        let verb = if self.dry_run { "would remove" } else { "removed" };
-        let (removed, waiting) = (counted(collected.removed.len() as u64, "file"), collected.waiting);
-        Ok(writeln!(Stdout, "{verb} {removed}; {waiting} more unused for less than {}", self.grace)?)
+        collected
+            .removed
+            .iter()
+            .try_for_each(|url| writeln!(Stdout, "{url}"))?;
+        let verb = if self.dry_run {
+            "would remove"
+        } else {
+            "removed"
+        };
+        let removed = counted(collected.removed.len() as u64, "file");
+        let waiting = collected.waiting;
+        Ok(writeln!(
+            Stdout,
+            "{verb} {removed}; {waiting} more unused for less than {}",
+            self.grace
+        )?)
     }
 }

@@ -44,16 +44,42 @@ impl Args {
 }
 
 fn show(provenance: &Provenance) -> Result<()> {
-    let Provenance { measurement, sender, query, parameters, sql, inputs } = provenance;
+    let Provenance {
+        measurement,
+        sender,
+        query,
+        parameters,
+        sql,
+        inputs,
+    } = provenance;
     let mut lines = vec![("measurement", measurement.clone().unwrap_or("none".into()))];
-    lines.push((if query.is_some() { "analyst" } else { "program" }, sender.clone()));
+    lines.push((
+        if query.is_some() {
+            "analyst"
+        } else {
+            "program"
+        },
+        sender.clone(),
+    ));
     lines.extend(query.iter().map(|query| ("query", query.to_string())));
-    lines.extend(parameters.iter().map(|(name, value)| ("parameter", format!("{name}={value}"))));
-    lines.extend(inputs.iter().map(|(table, version)| ("input", format!("{table} version {version}"))));
+    lines.extend(
+        parameters
+            .iter()
+            .map(|(name, value)| ("parameter", format!("{name}={value}"))),
+    );
+    lines.extend(
+        inputs
+            .iter()
+            .map(|(table, version)| ("input", format!("{table} version {version}"))),
+    );
     lines.push(("sql", sql.replace('\t', "    ")));
     for (label, value) in lines {
         // Further lines are indented, so that they cannot pass for another entry.
-        writeln!(Stdout, "  {label:<12} {}", printable(&value).replace('\n', &format!("\n{:15}", "")))?;
+        writeln!(
+            Stdout,
+            "  {label:<12} {}",
+            printable(&value).replace('\n', &format!("\n{:15}", ""))
+        )?;
     }
     Ok(())
 }

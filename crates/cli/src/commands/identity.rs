@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use enclave_query_client::Identity;
 
+use crate::stdout::Stdout;
 use enclave_query_folder::ANALYST_IDENTITY;
 use enclave_query_folder::secret;
-use crate::stdout::Stdout;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -18,7 +18,12 @@ Examples:
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// The analyst's private key [default: analyst.key in the folder]
-    #[arg(long, value_name = "FILE", env = "ENCLAVE_QUERY_IDENTITY", global = true)]
+    #[arg(
+        long,
+        value_name = "FILE",
+        env = "ENCLAVE_QUERY_IDENTITY",
+        global = true
+    )]
     identity: Option<PathBuf>,
     #[command(subcommand)]
     action: Action,
@@ -34,11 +39,17 @@ enum Action {
 
 impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
-        let path = self.identity.unwrap_or_else(|| directory.join(ANALYST_IDENTITY));
+        let path = self
+            .identity
+            .unwrap_or_else(|| directory.join(ANALYST_IDENTITY));
         if let Action::New = self.action {
-            std::fs::create_dir_all(directory).with_context(|| format!("cannot make {}", directory.display()))?;
+            std::fs::create_dir_all(directory)
+                .with_context(|| format!("cannot make {}", directory.display()))?;
             secret::create_identity(&path)?;
-            eprintln!("Wrote {}, which is secret. Give the public key to each owner.", path.display());
+            eprintln!(
+                "Wrote {}, which is secret. Give the public key to each owner.",
+                path.display()
+            );
         }
         Ok(writeln!(Stdout, "{}", Identity::load(path)?.public_key())?)
     }

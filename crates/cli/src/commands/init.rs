@@ -9,9 +9,9 @@ use enclave_query_client::Identity;
 use enclave_query_owner::{self as owner, Owner};
 use enclave_query_protocol::Name;
 
+use crate::installation;
 use enclave_query_folder::config::{self, Config};
 use enclave_query_folder::{ANALYST_IDENTITY, CONFIG, OWNER_IDENTITY, POLICY};
-use crate::installation;
 use enclave_query_folder::{images, secret};
 
 const LOCAL_ANALYST: &str = "local";
@@ -28,7 +28,8 @@ Examples:
 pub(crate) struct Args {
     /// The folder, which is made if it is missing [default: the one that -C names]
     dir: Option<PathBuf>,
-    /// Run enclaves in the simulator, which protects nothing. The folder can never be used for production
+    /// Run enclaves in the simulator, which protects nothing. The folder can never be used for
+    /// production
     #[arg(long)]
     simulate: bool,
     /// What SQL calls the owner, as in NAME.TABLE
@@ -37,7 +38,8 @@ pub(crate) struct Args {
     /// Where encrypted files go: a folder, or an s3:// or az:// URL [default: DIR/storage]
     #[arg(long, value_name = "PATH_OR_URL")]
     storage: Option<String>,
-    /// Make a host's folder, which has no keys, and runs enclaves for the owners that `owner add` names
+    /// Make a host's folder, which has no keys, and runs enclaves for the owners that `owner add`
+    /// names
     #[arg(long, conflicts_with_all = ["name", "storage"])]
     host: bool,
 }
@@ -49,9 +51,18 @@ impl Args {
         if let Some(storage) = &self.storage {
             owner.storage = enclave_query_storage::absolute_url(storage)?;
         }
-        for file in [&owner.keyring, Path::new(OWNER_IDENTITY), Path::new(POLICY), Path::new(CONFIG)] {
+        for file in [
+            &owner.keyring,
+            Path::new(OWNER_IDENTITY),
+            Path::new(POLICY),
+            Path::new(CONFIG),
+        ] {
             let path = root.join(file);
-            ensure!(path.symlink_metadata().is_err(), "{} exists, and `init` never overwrites", path.display());
+            ensure!(
+                path.symlink_metadata().is_err(),
+                "{} exists, and `init` never overwrites",
+                path.display()
+            );
         }
         fs::create_dir_all(&root).with_context(|| format!("cannot make {}", root.display()))?;
         if !self.host {
@@ -60,9 +71,15 @@ impl Args {
 
         // Written last: a folder that has it is whole.
         let owner = (!self.host).then_some(owner);
-        let config = Config { version: config::VERSION, simulate: self.simulate, owner, owners: BTreeMap::new() };
+        let config = Config {
+            version: config::VERSION,
+            simulate: self.simulate,
+            owner,
+            owners: BTreeMap::new(),
+        };
         let path = root.join(CONFIG);
-        fs::write(&path, toml::to_string(&config)?).with_context(|| format!("cannot write {}", path.display()))?;
+        fs::write(&path, toml::to_string(&config)?)
+            .with_context(|| format!("cannot write {}", path.display()))?;
 
         match config.owner {
             Some(owner) => eprintln!(
@@ -70,7 +87,10 @@ impl Args {
                 root.display(),
                 owner.name
             ),
-            None => eprintln!("Made {} for a host. Name its owners with `enclave-query owner add`.", root.display()),
+            None => eprintln!(
+                "Made {} for a host. Name its owners with `enclave-query owner add`.",
+                root.display()
+            ),
         }
         if self.simulate {
             eprintln!("warning: this folder is for the simulator, which protects nothing");

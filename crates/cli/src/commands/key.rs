@@ -42,12 +42,14 @@ enum Action {
         #[arg(long, value_name = "PATH")]
         file: PathBuf,
     },
-    /// Retire a master key, and wrap every table's data keys under its successor. Stored files do not change
+    /// Retire a master key, and wrap every table's data keys under its successor. Stored files do
+    /// not change
     Rotate {
         /// The master key to retire [default: the current one]
         #[arg(long, value_name = "ID")]
         from: Option<String>,
-        /// The master key to use from now on [default: the current one, or a new one if that is retired]
+        /// The master key to use from now on [default: the current one, or a new one if that is
+        /// retired]
         #[arg(long, value_name = "ID")]
         to: Option<String>,
     },
@@ -79,7 +81,8 @@ struct Import {
     /// PEM certificates by which to trust Vault
     #[arg(long, value_name = "PATH", conflicts_with_all = ["file", "program"])]
     vault_ca_file: Option<PathBuf>,
-    /// This program unwraps: it gets the id as its last argument and a wrapped key on stdin, and prints it in base64
+    /// This program unwraps: it gets the id as its last argument and a wrapped key on stdin, and
+    /// prints it in base64
     #[arg(long, value_name = "PATH")]
     program: Option<PathBuf>,
     /// The program's first arguments
@@ -113,19 +116,34 @@ impl Import {
         // The broker may run in another folder.
         let absolute = |path: Option<PathBuf>| path.map(std::path::absolute).transpose();
         if let Some(path) = absolute(self.program)? {
-            return Ok(KeyEntry::Program(Program { path, arguments: self.arguments }));
+            return Ok(KeyEntry::Program(Program {
+                path,
+                arguments: self.arguments,
+            }));
         }
         if let Some(address) = self.vault {
-            let (token_file, ca_file) = (absolute(self.vault_token_file)?, absolute(self.vault_ca_file)?);
+            let token_file = absolute(self.vault_token_file)?;
+            let ca_file = absolute(self.vault_ca_file)?;
             let key = self.vault_key.unwrap_or(self.id);
-            return Ok(KeyEntry::Vault(Vault { address, mount: self.vault_mount, key, token_file, ca_file }));
+            return Ok(KeyEntry::Vault(Vault {
+                address,
+                mount: self.vault_mount,
+                key,
+                token_file,
+                ca_file,
+            }));
         }
         let path = self.file.context("give --file, --vault or --program")?;
         let mut bytes = Vec::with_capacity(2 * MAX_KEY_FILE);
-        let read = File::open(&path).and_then(|file| file.take(MAX_KEY_FILE as u64).read_to_end(&mut bytes));
+        let read = File::open(&path)
+            .and_then(|file| file.take(MAX_KEY_FILE as u64).read_to_end(&mut bytes));
         let key = Key::new(bytes);
         read.with_context(|| format!("cannot read {}", path.display()))?;
-        Ok(if self.direct { KeyEntry::Direct(key) } else { KeyEntry::Master(key) })
+        Ok(if self.direct {
+            KeyEntry::Direct(key)
+        } else {
+            KeyEntry::Master(key)
+        })
     }
 }
 
@@ -138,14 +156,24 @@ fn list(owner: &Owner) -> Result<()> {
         };
         [key.id, key.kind.to_owned(), state.to_owned()]
     });
-    owning::print_rows([["id", "kind", "state"].map(String::from)].into_iter().chain(keys))
+    owning::print_rows(
+        [["id", "kind", "state"].map(String::from)]
+            .into_iter()
+            .chain(keys),
+    )
 }
 
 fn rotate(owner: &Owner, from: Option<&str>, to: Option<&str>) -> Result<()> {
     let current = owner.keyring().retire(from, to)?;
-    let finish = || format!("the rotation is not finished: run `enclave-query key rotate --to {current}`");
+    let finish =
+        || format!("the rotation is not finished: run `enclave-query key rotate --to {current}`");
     for table in owner.rewrap().with_context(finish)? {
-        writeln!(Stdout, "{}: wrapped {} again", table.table, counted(table.keys as u64, "data key"))?;
+        writeln!(
+            Stdout,
+            "{}: wrapped {} again",
+            table.table,
+            counted(table.keys as u64, "data key")
+        )?;
     }
     eprintln!("warning: stored files still open with the old key, until they are published again");
     Ok(writeln!(Stdout, "the current master key is {current}")?)

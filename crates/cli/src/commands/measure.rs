@@ -29,7 +29,8 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let (measured, signature) = sizing::identify(self.image.as_deref(), &self.sizing, self.debug)?;
+        let (measured, signature) =
+            sizing::identify(self.image.as_deref(), &self.sizing, self.debug)?;
         show(&measured, signature.as_ref())
     }
 }
@@ -38,9 +39,18 @@ pub(super) fn show(measured: &Measured, signature: Option<&Signature>) -> Result
     writeln!(Stdout, "measurement {}", hex::encode(measured.mrenclave))?;
     if let Some(Signature { mrsigner, options }) = signature {
         writeln!(Stdout, "signer      {}", hex::encode(mrsigner))?;
-        writeln!(Stdout, "product     {}\nsvn         {}", options.product, options.svn)?;
+        writeln!(
+            Stdout,
+            "product     {}\nsvn         {}",
+            options.product, options.svn
+        )?;
     }
     let debug = measured.debug || signature.is_some_and(|signature| signature.options.debug);
     writeln!(Stdout, "debug       {debug}")?;
-    Ok(writeln!(Stdout, "memory      {}\nthreads     {}", ByteSize(measured.memory), measured.threads)?)
+    Ok(writeln!(
+        Stdout,
+        "memory      {}\nthreads     {}",
+        ByteSize(measured.memory),
+        measured.threads
+    )?)
 }

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 use toml_edit::{DocumentMut, Item, Table, value};
 
+use crate::stdout::Stdout;
 use enclave_query_folder::config::{self, Address, RemoteOwner};
 use enclave_query_folder::{CONFIG, Folder};
-use crate::stdout::Stdout;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -37,7 +37,8 @@ pub(crate) struct Args {
 enum Action {
     /// Print this owner's name, public key, broker and storage
     Export,
-    /// Make enclaves from this folder work for an owner. In an owner's folder, also accept it as a co-owner
+    /// Make enclaves from this folder work for an owner. In an owner's folder, also accept it as a
+    /// co-owner
     Add {
         /// What the owner exported
         file: PathBuf,
@@ -59,12 +60,29 @@ impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
         let mut owner = match &self.action {
             Action::Export => {
-                let (name, RemoteOwner { key, broker, storage }) = Folder::open(directory)?.own_owner()?;
-                Introduction { version: config::VERSION, name, key, broker, storage }
+                let (
+                    name,
+                    RemoteOwner {
+                        key,
+                        broker,
+                        storage,
+                    },
+                ) = Folder::open(directory)?.own_owner()?;
+                Introduction {
+                    version: config::VERSION,
+                    name,
+                    key,
+                    broker,
+                    storage,
+                }
             }
             Action::Add { file } => config::read(file)?,
         };
-        owner.broker = self.broker.unwrap_or(owner.broker).reachable().context("name the broker with --broker")?;
+        owner.broker = self
+            .broker
+            .unwrap_or(owner.broker)
+            .reachable()
+            .context("name the broker with --broker")?;
         owner.storage = absolute_url(self.storage.as_ref().unwrap_or(&owner.storage))?;
         match self.action {
             Action::Export => Ok(Stdout.write_all(toml::to_string(&owner)?.as_bytes())?),
@@ -77,8 +95,16 @@ fn add(directory: &Path, owner: &Introduction) -> Result<()> {
     let Introduction { name, key, .. } = owner;
     let _lock = Folder::open(directory)?.lock()?;
     let folder = Folder::open(directory)?;
-    let (path, known) = (folder.path(CONFIG), folder.owners()?);
-    ensure!(folder.config.owner.as_ref().is_none_or(|own| own.name != *name), "{name} is this folder's own owner");
+    let path = folder.path(CONFIG);
+    let known = folder.owners()?;
+    ensure!(
+        folder
+            .config
+            .owner
+            .as_ref()
+            .is_none_or(|own| own.name != *name),
+        "{name} is this folder's own owner"
+    );
     match known.get(name) {
         Some(old) => ensure!(
             old.key == *key,
@@ -86,7 +112,11 @@ fn add(directory: &Path, owner: &Introduction) -> Result<()> {
             path.display(),
             old.key
         ),
-        None => ensure!(known.len() < Deployment::MAX_OWNERS, "{} owners is the limit", Deployment::MAX_OWNERS),
+        None => ensure!(
+            known.len() < Deployment::MAX_OWNERS,
+            "{} owners is the limit",
+            Deployment::MAX_OWNERS
+        ),
     }
     if folder.config.owner.is_some() {
         let mut policy = PolicyEditor::open(folder.root())?;
@@ -95,7 +125,9 @@ fn add(directory: &Path, owner: &Introduction) -> Result<()> {
         eprintln!("The policy now accepts enclaves that also work for {name}.");
     }
     write(&folder, owner).with_context(|| format!("cannot write {}", path.display()))?;
-    eprintln!("Added {name}, whose key is {key}. A running service takes it up when it is restarted.");
+    eprintln!(
+        "Added {name}, whose key is {key}. A running service takes it up when it is restarted."
+    );
     Ok(())
 }
 
@@ -106,7 +138,11 @@ fn write(folder: &Folder, owner: &Introduction) -> Result<()> {
     let mut no_owners = Table::new();
     no_owners.set_implicit(true);
     let owners = document.entry("owners").or_insert(Item::Table(no_owners));
-    let table = if owners.is_table() { toml_edit::table() } else { value(toml_edit::InlineTable::new()) };
+    let table = if owners.is_table() {
+        toml_edit::table()
+    } else {
+        value(toml_edit::InlineTable::new())
+    };
     let entry = owners[owner.name.as_str()].or_insert(table);
     entry["key"] = value(owner.key.to_string());
     entry["broker"] = value(&*owner.broker);
@@ -114,7 +150,9 @@ fn write(folder: &Folder, owner: &Introduction) -> Result<()> {
 
     let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
     draft.write_all(document.to_string().as_bytes())?;
-    draft.as_file().set_permissions(fs::metadata(&path)?.permissions())?;
+    draft
+        .as_file()
+        .set_permissions(fs::metadata(&path)?.permissions())?;
     draft.as_file().sync_all()?;
     draft.persist(path)?;
     Ok(())

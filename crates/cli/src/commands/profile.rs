@@ -3,9 +3,9 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use enclave_query_folder::config::Address;
-use enclave_query_folder::Folder;
 use crate::stdout::Stdout;
+use enclave_query_folder::Folder;
+use enclave_query_folder::config::Address;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -21,7 +21,8 @@ pub(crate) struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Action {
-    /// Print a profile with this folder's owners, and the platforms and service enclaves that its policy accepts
+    /// Print a profile with this folder's owners, and the platforms and service enclaves that its
+    /// policy accepts
     Export {
         /// Where analysts reach the host's `serve`
         #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7402")]

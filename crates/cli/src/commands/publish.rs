@@ -27,13 +27,15 @@ pub(crate) struct Args {
     /// Add to the table's rows. An input that it already holds is left out
     #[arg(long)]
     append: bool,
-    /// Replace only this partition with the inputs, or with --append add them to it. Repeat it for each column
+    /// Replace only this partition with the inputs, or with --append add them to it. Repeat it for
+    /// each column
     #[arg(long, value_name = "COLUMN=VALUE", value_parser = assignment)]
     partition: Vec<(String, String)>,
     /// Accept inputs with more or fewer columns than the rest, with null for what they lack
     #[arg(long)]
     merge_columns: bool,
-    /// Give a column its type: text, boolean, int, bigint, double, decimal(12,2), date, time, timestamp, timestamptz
+    /// Give a column its type: text, boolean, int, bigint, double, decimal(12,2), date, time,
+    /// timestamp, timestamptz
     #[arg(long = "type", value_name = "COLUMN=TYPE", value_parser = typed_column)]
     types: Vec<(String, DataType)>,
     /// Put the encrypted files in this folder or at this URL, and not in the owner's storage
@@ -83,7 +85,18 @@ struct CsvArgs {
 
 impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
-        let Self { table, inputs, append, partition, merge_columns, types, to, key, codec, csv } = self;
+        let Self {
+            table,
+            inputs,
+            append,
+            partition,
+            merge_columns,
+            types,
+            to,
+            key,
+            codec,
+            csv,
+        } = self;
         let csv = CsvOptions {
             delimiter: csv.delimiter,
             decimal: csv.decimal,
@@ -95,15 +108,28 @@ impl Args {
             nulls: csv.nulls,
             pad_short_rows: csv.pad_short_rows,
         };
-        let options = PublishOptions { append, partition, merge_columns, types, to, key, codec, csv };
-        let published = owning::publisher(directory)?.publish(&table, &inputs, &options, &Bar::new()?)?;
+        let options = PublishOptions {
+            append,
+            partition,
+            merge_columns,
+            types,
+            to,
+            key,
+            codec,
+            csv,
+        };
+        let published =
+            owning::publisher(directory)?.publish(&table, &inputs, &options, &Bar::new()?)?;
         owning::print_schema(&published.schema)?;
         owning::print_version(&table, published.version.as_ref())
     }
 }
 
 fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    let (column, value) = text.split_once('=').filter(|(column, _)| !column.is_empty()).ok_or("write COLUMN=VALUE")?;
+    let (column, value) = text
+        .split_once('=')
+        .filter(|(column, _)| !column.is_empty())
+        .ok_or("write COLUMN=VALUE")?;
     Ok((column.to_owned(), value.to_owned()))
 }
 
@@ -123,6 +149,8 @@ fn delimiter(text: &str) -> Result<u8, &'static str> {
 fn date_format(text: &str) -> Result<String, &'static str> {
     match chrono::format::StrftimeItems::new(text).parse() {
         Ok(_) if text.contains('%') => Ok(text.to_owned()),
-        _ => Err("write a strftime pattern, with %d for the day, %m or %b for the month, and %Y or %y for the year"),
+        _ => Err(
+            "write a strftime pattern, with %d for the day, %m or %b for the month, and %Y or %y for the year",
+        ),
     }
 }

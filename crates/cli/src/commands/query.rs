@@ -9,10 +9,10 @@ use enclave_query_protocol::Name;
 use enclave_query_protocol::approved::Type;
 
 use super::policy;
-use enclave_query_folder::Folder;
 use crate::query::script;
 use crate::status::Usage;
 use crate::stdout::{Stdout, printable};
+use enclave_query_folder::Folder;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,7 +44,8 @@ enum Action {
     },
 }
 
-/// Approve a query, in place of one of that name. It may read any of this owner's tables that it names
+/// Approve a query, in place of one of that name. It may read any of this owner's tables that it
+/// names
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 struct Approve {
@@ -56,7 +57,8 @@ struct Approve {
     /// Who may run it: names that `analyst add` gave, with commas between them
     #[arg(long, value_name = "NAMES", value_delimiter = ',', required = true)]
     analysts: Vec<String>,
-    /// What $NAME may be, as TYPE:MIN..MAX or TYPE:A,B,C. The types are integer, decimal, date, timestamp and text
+    /// What $NAME may be, as TYPE:MIN..MAX or TYPE:A,B,C. The types are integer, decimal, date,
+    /// timestamp and text
     #[arg(long = "param", value_name = "NAME=TYPE:VALUES", value_parser = parameter)]
     parameters: Vec<(String, Parameter)>,
     /// How often each analyst may run it
@@ -76,7 +78,16 @@ impl Args {
                 folder.owner()?;
                 let query = Policy::read(folder.root())?.queries.remove(&name);
                 let query = query.with_context(|| format!("the policy has no query \"{name}\""))?;
-                Ok(writeln!(Stdout, "{}", query.sql.split('\t').map(printable).collect::<Vec<_>>().join("\t"))?)
+                Ok(writeln!(
+                    Stdout,
+                    "{}",
+                    query
+                        .sql
+                        .split('\t')
+                        .map(printable)
+                        .collect::<Vec<_>>()
+                        .join("\t")
+                )?)
             }
             Action::Withdraw { name } => {
                 let (_, mut editor) = policy::edit(directory)?;
@@ -91,20 +102,45 @@ impl Args {
 
 impl Approve {
     fn run(self, directory: &Path) -> Result<()> {
-        let Self { name, file, analysts, parameters: given, max_runs, period } = self;
-        let text = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
+        let Self {
+            name,
+            file,
+            analysts,
+            parameters: given,
+            max_runs,
+            period,
+        } = self;
+        let text = std::fs::read_to_string(&file)
+            .with_context(|| format!("cannot read {}", file.display()))?;
         // The analyst will be told nothing of a fault in the text, so this is the time to find it.
         let statement = script::one_query(&text).with_context(|| file.display().to_string())?;
         let mut parameters = BTreeMap::new();
         for (name, parameter) in given {
-            ensure!(statement.parameters.contains(&name), Usage(format!("the SQL has no parameter ${name}")));
-            ensure!(parameters.insert(name.clone(), parameter).is_none(), Usage(format!("--param gives {name} twice")));
+            ensure!(
+                statement.parameters.contains(&name),
+                Usage(format!("the SQL has no parameter ${name}"))
+            );
+            ensure!(
+                parameters.insert(name.clone(), parameter).is_none(),
+                Usage(format!("--param gives {name} twice"))
+            );
         }
-        if let Some(name) = statement.parameters.iter().find(|name| !parameters.contains_key(*name)) {
-            bail!(Usage(format!("say what ${name} may be, with --param {name}=TYPE:VALUES")));
+        if let Some(name) = statement
+            .parameters
+            .iter()
+            .find(|name| !parameters.contains_key(*name))
+        {
+            bail!(Usage(format!(
+                "say what ${name} may be, with --param {name}=TYPE:VALUES"
+            )));
         }
-        let query =
-            Query { sql: statement.sql, analysts: analysts.into_iter().collect(), parameters, max_runs, period };
+        let query = Query {
+            sql: statement.sql,
+            analysts: analysts.into_iter().collect(),
+            parameters,
+            max_runs,
+            period,
+        };
         let (_, mut editor) = policy::edit(directory)?;
         editor.approve_query(&name, &query)?;
         editor.save()?;
@@ -116,19 +152,42 @@ impl Approve {
 /// A rule on one line. Owners can compare their texts by the digest that starts it.
 pub(super) fn summary(query: &Query) -> String {
     let digest = enclave_query_dataset::Digest::of(query.sql.as_bytes()).to_string();
-    let analysts = query.analysts.iter().cloned().reduce(|list, name| format!("{list}, {name}"));
-    let parameters = query.parameters.iter().map(|(name, parameter)| format!("; ${name} is {parameter}"));
-    let terms: String = parameters.chain(query.cap().map(|cap| format!("; {cap}"))).collect();
-    format!("{}: for {}{terms}", &digest[..16], analysts.as_deref().unwrap_or("nobody"))
+    let analysts = query
+        .analysts
+        .iter()
+        .cloned()
+        .reduce(|list, name| format!("{list}, {name}"));
+    let parameters = query
+        .parameters
+        .iter()
+        .map(|(name, parameter)| format!("; ${name} is {parameter}"));
+    let terms: String = parameters
+        .chain(query.cap().map(|cap| format!("; {cap}")))
+        .collect();
+    format!(
+        "{}: for {}{terms}",
+        &digest[..16],
+        analysts.as_deref().unwrap_or("nobody")
+    )
 }
 
 fn parameter(argument: &str) -> Result<(String, Parameter), String> {
     let (name, rule) = super::sql::parameter(argument)?;
-    let (kind, values) = rule.split_once(':').ok_or("write TYPE:MIN..MAX or TYPE:A,B,C after the =")?;
+    let (kind, values) = rule
+        .split_once(':')
+        .ok_or("write TYPE:MIN..MAX or TYPE:A,B,C after the =")?;
     let kind = kind.parse()?;
     let (values, min, max) = match values.split_once("..").filter(|_| kind != Type::Text) {
         Some((min, max)) => (Vec::new(), Some(min.to_owned()), Some(max.to_owned())),
         None => (values.split(',').map(str::to_owned).collect(), None, None),
     };
-    Ok((name, Parameter { kind, values, min, max }))
+    Ok((
+        name,
+        Parameter {
+            kind,
+            values,
+            min,
+            max,
+        },
+    ))
 }

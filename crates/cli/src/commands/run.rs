@@ -5,12 +5,12 @@ use clap::builder::FalseyValueParser;
 use enclave_query_broker::{PolicyEditor, Program, Tables};
 use enclave_query_sdk::image::{self, BuildOptions};
 
-use enclave_query_folder::child::Child;
-use enclave_query_folder::config::Address;
-use enclave_query_folder::Folder;
 use crate::status::Usage;
 use crate::workers::WorkerArgs;
 use crate::{installation, size};
+use enclave_query_folder::Folder;
+use enclave_query_folder::child::Child;
+use enclave_query_folder::config::Address;
 use enclave_query_folder::{images, launch};
 
 const EXAMPLES: &str = "\
@@ -61,10 +61,17 @@ impl Args {
                 approve(&folder, &image)?;
             }
             if self.broker.is_none() {
-                started = Some(Child::start(&installation::command()?, &folder, "broker", &[])?);
+                started = Some(Child::start(
+                    &installation::command()?,
+                    &folder,
+                    "broker",
+                    &[],
+                )?);
             }
         }
-        let broker = self.broker.or(started.as_ref().map(|broker| broker.address.clone()));
+        let broker = self
+            .broker
+            .or(started.as_ref().map(|broker| broker.address.clone()));
         let mut launch = launch::prepare(&folder, image, broker)?;
         launch.workers = self.workers.listed()?;
         launch.arguments = arguments.to_vec();
@@ -73,13 +80,22 @@ impl Args {
 
     fn image(&self, program: &Path) -> Result<PathBuf> {
         ensure!(program.is_file(), "there is no file {}", program.display());
-        if program.extension().is_some_and(|extension| extension == "sgxs") {
+        if program
+            .extension()
+            .is_some_and(|extension| extension == "sgxs")
+        {
             if self.heap.is_some() || self.threads.is_some() || self.debug {
-                bail!(Usage("--heap, --threads and --debug are for an ELF file: an .sgxs image has its own".into()));
+                bail!(Usage(
+                    "--heap, --threads and --debug are for an ELF file: an .sgxs image has its own"
+                        .into()
+                ));
             }
             return Ok(program.to_owned());
         }
-        let mut options = BuildOptions { debug: self.debug, ..BuildOptions::default() };
+        let mut options = BuildOptions {
+            debug: self.debug,
+            ..BuildOptions::default()
+        };
         options.sizes.heap = self.heap.unwrap_or(options.sizes.heap);
         options.sizes.threads = self.threads.unwrap_or(options.sizes.threads);
         image::build(program, &options)
@@ -91,6 +107,13 @@ fn approve(folder: &Folder, image: &Path) -> Result<()> {
     let (measurement, debug) = images::signed_as(image)?;
     let name = image.file_stem().unwrap_or_default().to_string_lossy();
     let mut policy = PolicyEditor::open(folder.root())?;
-    policy.approve_program(&name, Program { measurement, debug, tables: Tables::All })?;
+    policy.approve_program(
+        &name,
+        Program {
+            measurement,
+            debug,
+            tables: Tables::All,
+        },
+    )?;
     Ok(policy.save()?)
 }

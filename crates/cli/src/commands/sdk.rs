@@ -24,9 +24,11 @@ pub(crate) struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Action {
-    /// Set up the cargo workspace here for the enclave target: its standard library, patches and runner
+    /// Set up the cargo workspace here for the enclave target: its standard library, patches and
+    /// runner
     Init,
-    /// Audit a program that cargo built, convert it to an image, and sign that with the development key
+    /// Audit a program that cargo built, convert it to an image, and sign that with the development
+    /// key
     Image {
         /// The ELF file
         program: PathBuf,
@@ -41,18 +43,31 @@ enum Action {
 
 impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
-        let Action::Image { program, output, heap } = self.action else { return init(directory) };
+        let Action::Image {
+            program,
+            output,
+            heap,
+        } = self.action
+        else {
+            return init(directory);
+        };
         let mut options = BuildOptions::default();
         options.sizes.heap = heap.unwrap_or(options.sizes.heap);
-        image::build_as(&program, &output.unwrap_or(program.with_extension("sgxs")), &options)
+        image::build_as(
+            &program,
+            &output.unwrap_or(program.with_extension("sgxs")),
+            &options,
+        )
     }
 }
 
 /// Adds only what is missing, so it can be run again, as it must be in each new checkout.
 fn init(directory: &Path) -> Result<()> {
     let mut locate = enclave_query_sdk::command("cargo");
-    let manifest =
-        locate.current_dir(directory).args(["locate-project", "--workspace", "--message-format=plain"]).read();
+    let manifest = locate
+        .current_dir(directory)
+        .args(["locate-project", "--workspace", "--message-format=plain"])
+        .read();
     let manifest = PathBuf::from(manifest.context("run `sdk init` in a cargo project")?);
     let root = manifest.parent().context("the manifest is in no folder")?;
     let sdk = Sdk {
@@ -67,14 +82,28 @@ fn init(directory: &Path) -> Result<()> {
     edit(&manifest, |manifest| {
         let patches = table(table(manifest, "patch")?, "crates-io")?;
         for name in enclave_query_sdk::patched_crates() {
-            patches.entry(name).or_insert(value(InlineTable::from_iter([("path", format!(".sdk/{name}"))])));
+            patches
+                .entry(name)
+                .or_insert(value(InlineTable::from_iter([(
+                    "path",
+                    format!(".sdk/{name}"),
+                )])));
         }
         add_opt_levels(manifest)
     })?;
     edit(&root.join(".cargo/config.toml"), |config| {
-        let includes = config.entry("include").or_insert(value(Array::new())).as_array_mut()?;
-        if !includes.iter().any(|include| include.to_string().contains("sdk.toml")) {
-            includes.push(InlineTable::from_iter([("path", Value::from("sdk.toml")), ("optional", true.into())]));
+        let includes = config
+            .entry("include")
+            .or_insert(value(Array::new()))
+            .as_array_mut()?;
+        if !includes
+            .iter()
+            .any(|include| include.to_string().contains("sdk.toml"))
+        {
+            includes.push(InlineTable::from_iter([
+                ("path", Value::from("sdk.toml")),
+                ("optional", true.into()),
+            ]));
         }
         Some(())
     })?;
@@ -82,12 +111,18 @@ fn init(directory: &Path) -> Result<()> {
         table(toolchain, "toolchain")?["channel"] = value(RUST_VERSION);
         Some(())
     })?;
-    let mut ignored = read(&root.join(".gitignore"))?.lines().map(str::to_owned).collect::<Vec<_>>();
+    let mut ignored = read(&root.join(".gitignore"))?
+        .lines()
+        .map(str::to_owned)
+        .collect::<Vec<_>>();
     for line in ["/.sdk", "/.cargo/sdk.toml", "/.cargo/sdk-rustc"].map(str::to_owned) {
         ignored.extend((!ignored.contains(&line)).then_some(line));
     }
     fs::write(root.join(".gitignore"), ignored.join("\n") + "\n")?;
-    eprintln!("{} is ready for: cargo run --release --target {TARGET}", root.display());
+    eprintln!(
+        "{} is ready for: cargo run --release --target {TARGET}",
+        root.display()
+    );
     Ok(())
 }
 
@@ -105,15 +140,25 @@ fn add_opt_levels(manifest: &mut Table) -> Option<()> {
 }
 
 fn edit(path: &Path, change: impl FnOnce(&mut Table) -> Option<()>) -> Result<()> {
-    let mut document: DocumentMut = read(path)?.parse().with_context(|| format!("cannot parse {}", path.display()))?;
-    change(&mut document).with_context(|| format!("cannot edit {}: a key has an unexpected form", path.display()))?;
+    let mut document: DocumentMut = read(path)?
+        .parse()
+        .with_context(|| format!("cannot parse {}", path.display()))?;
+    change(&mut document).with_context(|| {
+        format!(
+            "cannot edit {}: a key has an unexpected form",
+            path.display()
+        )
+    })?;
     Ok(fs::write(path, document.to_string())?)
 }
 
 fn table<'a>(parent: &'a mut Table, name: &str) -> Option<&'a mut Table> {
     let mut empty = Table::new();
     empty.set_implicit(true);
-    parent.entry(name).or_insert(Item::Table(empty)).as_table_mut()
+    parent
+        .entry(name)
+        .or_insert(Item::Table(empty))
+        .as_table_mut()
 }
 
 fn read(path: &Path) -> Result<String> {

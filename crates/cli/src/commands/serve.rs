@@ -5,11 +5,11 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use enclave_query_runner::{Supervisor, Workers};
 
-use enclave_query_folder::config::Address;
 use crate::enclave::EnclaveArgs;
-use enclave_query_folder::Folder;
-use crate::workers::WorkerArgs;
 use crate::stdout;
+use crate::workers::WorkerArgs;
+use enclave_query_folder::Folder;
+use enclave_query_folder::config::Address;
 use enclave_query_folder::launch;
 
 const EXAMPLES: &str = "\
@@ -19,7 +19,8 @@ Examples:
   enclave-query serve --worker --listen 0.0.0.0:7410
   enclave-query serve --workers node1:7410,node2:7410,node3:7410";
 
-/// Run the service enclave, which answers analysts over attested TLS, and start it again if it stops
+/// Run the service enclave, which answers analysts over attested TLS, and start it again if it
+/// stops
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
@@ -47,16 +48,30 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
         // The supervisor does this too, so that it refuses a wrong configuration before it listens.
-        let mut launch = launch::prepare(&Folder::open(directory)?, self.enclave.image()?, self.broker)?;
-        launch.workers = if self.worker { Workers::Peers } else { self.workers.listed()? };
+        let mut launch = launch::prepare(
+            &Folder::open(directory)?,
+            self.enclave.image()?,
+            self.broker,
+        )?;
+        launch.workers = if self.worker {
+            Workers::Peers
+        } else {
+            self.workers.listed()?
+        };
         if self.supervised {
-            launch.arguments = self.worker.then(|| "--worker".to_owned()).into_iter().collect();
+            launch.arguments = self
+                .worker
+                .then(|| "--worker".to_owned())
+                .into_iter()
+                .collect();
             launch.arguments.extend(self.enclave.limits().for_enclave());
             return launch.run_supervised();
         }
 
-        let supervisor =
-            Supervisor { listener: bind(&self.listen)?, monitor: self.metrics.as_ref().map(bind).transpose()? };
+        let supervisor = Supervisor {
+            listener: bind(&self.listen)?,
+            monitor: self.metrics.as_ref().map(bind).transpose()?,
+        };
         if let Some(monitor) = &supervisor.monitor {
             tracing::info!("health and metrics are at http://{}", monitor.local_addr()?);
         }
@@ -65,7 +80,13 @@ impl Args {
         let program = std::env::current_exe()?;
         supervisor.run(|| {
             let mut runner = Command::new(&program);
-            runner.args(std::env::args_os().skip(1).filter(|argument| argument != "--child")).arg("--supervised");
+            runner
+                .args(
+                    std::env::args_os()
+                        .skip(1)
+                        .filter(|argument| argument != "--child"),
+                )
+                .arg("--supervised");
             runner
         })
     }

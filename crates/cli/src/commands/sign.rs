@@ -58,15 +58,24 @@ impl Args {
         let output = self.output(&source)?;
         // Work beside the output, and replace it only when all has gone well.
         let folder = std::path::absolute(&output)?.with_file_name("");
-        let scratch = tempfile::tempdir_in(&folder).with_context(|| format!("cannot write in {}", folder.display()))?;
+        let scratch = tempfile::tempdir_in(&folder)
+            .with_context(|| format!("cannot write in {}", folder.display()))?;
         let draft = scratch.path().join("draft.sgxs");
         let (measured, avx512) = self.prepare(&source, &draft)?;
-        let options = SignOptions { debug: self.debug, avx512, product: self.product, svn: self.svn };
+        let options = SignOptions {
+            debug: self.debug,
+            avx512,
+            product: self.product,
+            svn: self.svn,
+        };
         let signature = self.sign(&Unsigned::of(&draft, measured, &options)?)?;
 
         match &source {
-            Source::Image(image) if fs::canonicalize(image).ok() == fs::canonicalize(&output).ok() => {}
-            Source::Image(image) => fs::copy(image, &draft).and_then(|_| fs::rename(&draft, &output))?,
+            Source::Image(image)
+                if fs::canonicalize(image).ok() == fs::canonicalize(&output).ok() => {}
+            Source::Image(image) => {
+                fs::copy(image, &draft).and_then(|_| fs::rename(&draft, &output))?
+            }
             Source::Program(_) => fs::rename(&draft, &output)?,
         }
         if signature.is_some() {
@@ -80,16 +89,25 @@ impl Args {
         let output = match (&self.output, &self.image, source) {
             (Some(output), ..) => output.clone(),
             (None, Some(image), Source::Image(_)) => return Ok(image.clone()),
-            (None, Some(given), Source::Program(program)) if given == program => program.with_extension("sgxs"),
+            (None, Some(given), Source::Program(program)) if given == program => {
+                program.with_extension("sgxs")
+            }
             _ => bail!(Usage("name the new image with --output".into())),
         };
-        if output.extension().is_none_or(|extension| extension != "sgxs") {
-            bail!(Usage(format!("--output is {}, and must end in .sgxs", output.display())));
+        if output
+            .extension()
+            .is_none_or(|extension| extension != "sgxs")
+        {
+            bail!(Usage(format!(
+                "--output is {}, and must end in .sgxs",
+                output.display()
+            )));
         }
         Ok(output)
     }
 
-    /// Makes `draft` if the source is not an image yet. Gives the measurement, and whether the code needs AVX-512.
+    /// Makes `draft` if the source is not an image yet. Gives the measurement, and whether the code
+    /// needs AVX-512.
     fn prepare(&self, source: &Source, draft: &Path) -> Result<(sign::Measured, bool)> {
         match source {
             Source::Program(program) => {
@@ -99,26 +117,35 @@ impl Args {
             }
             Source::Image(image) => {
                 let measured = sign::measure(image)?;
-                // A signature that does not fit the image says nothing of it, and is about to be replaced.
+                // A signature that does not fit the image says nothing of it, and is about to be
+                // replaced.
                 let previous = Signature::beside(image, &measured).ok().flatten();
                 if !self.debug {
                     sizing::refuse_debug(image, &measured, previous.as_ref())?;
                 }
-                Ok((measured, previous.is_none_or(|previous| previous.options.avx512)))
+                Ok((
+                    measured,
+                    previous.is_none_or(|previous| previous.options.avx512),
+                ))
             }
         }
     }
 
     fn sign(&self, unsigned: &Unsigned) -> Result<Option<Signature>> {
         if let Some(path) = &self.material {
-            fs::write(path, unsigned.material()).with_context(|| format!("cannot write {}", path.display()))?;
-            eprintln!("sign {} with the key, and run this again with --public-key and --signature", path.display());
+            fs::write(path, unsigned.material())
+                .with_context(|| format!("cannot write {}", path.display()))?;
+            eprintln!(
+                "sign {} with the key, and run this again with --public-key and --signature",
+                path.display()
+            );
             return Ok(None);
         }
         let signature = match (&self.key, &self.public_key, &self.signature) {
             (Some(key), ..) => unsigned.sign(&SigningKey::read(key)?),
             (None, Some(key), Some(path)) => {
-                let signature = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+                let signature =
+                    fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
                 unsigned.attach(&VerifyingKey::read(key)?, &signature)
             }
             _ => unsigned.sign(&SigningKey::development(&Cache::open()?)?),

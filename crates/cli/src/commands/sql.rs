@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use enclave_query_protocol::Name;
 
-use enclave_query_folder::SHELL_HISTORY;
 use crate::query::service::{ServiceArgs, connect};
-use enclave_query_folder::Service;
 use crate::query::{Format, Output, Runner, script, shell};
 use crate::status::Usage;
+use enclave_query_folder::SHELL_HISTORY;
+use enclave_query_folder::Service;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -24,7 +24,8 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// The statements. Without them or a file, they come from stdin, and on a terminal that is a shell
+    /// The statements. Without them or a file, they come from stdin, and on a terminal that is a
+    /// shell
     sql: Option<String>,
     /// Run each statement of this file. `-` is stdin
     #[arg(short, long, conflicts_with = "sql")]
@@ -57,7 +58,11 @@ pub(crate) struct Args {
 impl Args {
     #[tokio::main]
     pub(crate) async fn run(self, directory: &Path) -> Result<()> {
-        let script = if self.query.is_some() { None } else { self.script()? };
+        let script = if self.query.is_some() {
+            None
+        } else {
+            self.script()?
+        };
         let parameters = self.parameters()?;
         let output = Output::new(self.output.as_deref(), self.format, self.escape_formulas)?;
         let work = async |service: &Service| {
@@ -66,7 +71,11 @@ impl Args {
             runner.statistics = self.stats;
             match (script, &self.query) {
                 (Some((text, file)), _) => runner.script(&text, file.as_deref()).await?,
-                (None, Some(query)) => runner.approved(query.as_str(), self.deliver.as_deref()).await?,
+                (None, Some(query)) => {
+                    runner
+                        .approved(query.as_str(), self.deliver.as_deref())
+                        .await?
+                }
                 (None, None) => shell::run(&mut runner, &directory.join(SHELL_HISTORY)).await?,
             }
             runner.finish()
@@ -82,7 +91,9 @@ impl Args {
                 Some(_) => bail!(Usage("--output needs SQL or --file".into())),
                 None => return Ok(None),
             },
-            (None, Some(file)) if file != "-" => (std::fs::read_to_string(file), file.display().to_string()),
+            (None, Some(file)) if file != "-" => {
+                (std::fs::read_to_string(file), file.display().to_string())
+            }
             (None, _) => (io::read_to_string(io::stdin()), "stdin".to_owned()),
         };
         let text = text.with_context(|| format!("cannot read {name}"))?;
@@ -103,7 +114,11 @@ impl Args {
 pub(super) fn parameter(argument: &str) -> Result<(String, String), &'static str> {
     let (name, value) = argument.split_once('=').ok_or("it has no =")?;
     let name = name.strip_prefix('$').unwrap_or(name);
-    if name.is_empty() || !name.chars().all(|character| character.is_alphanumeric() || character == '_') {
+    if name.is_empty()
+        || !name
+            .chars()
+            .all(|character| character.is_alphanumeric() || character == '_')
+    {
         return Err("a name is made of letters, digits and _");
     }
     Ok((name.to_owned(), value.to_owned()))

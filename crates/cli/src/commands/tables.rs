@@ -3,8 +3,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use crate::query::service::{ServiceArgs, connect};
-use enclave_query_folder::Service;
 use crate::query::{Format, Output, Runner};
+use enclave_query_folder::Service;
 
 const EXAMPLES: &str = "\
 Examples:

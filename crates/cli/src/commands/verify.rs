@@ -20,15 +20,25 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
-        let Verification { manifest, damaged } = owning::publisher(directory)?.verify(&self.table, &Bar::new()?)?;
+        let Verification { manifest, damaged } =
+            owning::publisher(directory)?.verify(&self.table, &Bar::new()?)?;
         let version = format!("version {} of {}", manifest.version, self.table);
         if !damaged.is_empty() {
             // In the error, and not on stdout, whose closing would end the command with success.
-            let lines: String = damaged.iter().map(|file| format!("\n{}: {}", file.url, file.cause)).collect();
+            let lines: String = damaged
+                .iter()
+                .map(|file| format!("\n{}: {}", file.url, file.cause))
+                .collect();
             let count = counted(damaged.len() as u64, "damaged file");
-            return Err(Failure::new(Kind::Integrity, format!("{version} has {count}{lines}")).into());
+            return Err(
+                Failure::new(Kind::Integrity, format!("{version} has {count}{lines}")).into(),
+            );
         }
         let bytes = HumanBytes(manifest.files.iter().map(|file| file.size).sum());
-        Ok(writeln!(Stdout, "{version} is intact: {}, {bytes}", counted(manifest.files.len() as u64, "file"))?)
+        Ok(writeln!(
+            Stdout,
+            "{version} is intact: {}, {bytes}",
+            counted(manifest.files.len() as u64, "file")
+        )?)
     }
 }

@@ -56,8 +56,16 @@ pub(super) struct Style {
 }
 
 pub(super) enum Writer<W: Write + Send> {
-    Table { sink: W, page: Vec<RecordBatch>, rows: usize },
-    Csv { csv: Box<arrow::csv::Writer<W>>, escape_formulas: bool, met_formula: bool },
+    Table {
+        sink: W,
+        page: Vec<RecordBatch>,
+        rows: usize,
+    },
+    Csv {
+        csv: Box<arrow::csv::Writer<W>>,
+        escape_formulas: bool,
+        met_formula: bool,
+    },
     Json(arrow::json::Writer<W, JsonArray>),
     ArrowFile(Box<FileWriter<W>>),
     ArrowStream(Box<StreamWriter<W>>),
@@ -70,16 +78,32 @@ impl<W: Write + Send> Writer<W> {
             require_distinct_names(&schema)?;
         }
         let mut writer = match style.format {
-            Format::Table => Self::Table { sink, page: Vec::new(), rows: 0 },
+            Format::Table => Self::Table {
+                sink,
+                page: Vec::new(),
+                rows: 0,
+            },
             Format::Csv => {
                 let csv = arrow::csv::Writer::new(sink).into();
-                Self::Csv { csv, escape_formulas: style.escape_formulas, met_formula: false }
+                Self::Csv {
+                    csv,
+                    escape_formulas: style.escape_formulas,
+                    met_formula: false,
+                }
             }
-            Format::Json => Self::Json(arrow::json::WriterBuilder::new().with_explicit_nulls(true).build(sink)),
-            Format::Arrow if style.to_file => Self::ArrowFile(FileWriter::try_new(sink, &schema)?.into()),
+            Format::Json => Self::Json(
+                arrow::json::WriterBuilder::new()
+                    .with_explicit_nulls(true)
+                    .build(sink),
+            ),
+            Format::Arrow if style.to_file => {
+                Self::ArrowFile(FileWriter::try_new(sink, &schema)?.into())
+            }
             Format::Arrow => Self::ArrowStream(StreamWriter::try_new(sink, &schema)?.into()),
             Format::Parquet => {
-                let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+                let properties = WriterProperties::builder()
+                    .set_compression(Compression::SNAPPY)
+                    .build();
                 Self::Parquet(ArrowWriter::try_new(sink, schema.clone(), Some(properties))?.into())
             }
         };
@@ -100,10 +124,18 @@ impl<W: Write + Send> Writer<W> {
                 *rows += batch.num_rows();
                 page.push(for_table(batch)?);
             }
-            Self::Csv { csv, escape_formulas, met_formula } => csv.write(&for_csv(batch, |text| {
+            Self::Csv {
+                csv,
+                escape_formulas,
+                met_formula,
+            } => csv.write(&for_csv(batch, |text| {
                 let is_formula = text.starts_with(['=', '+', '-', '@', '\t', '\r']);
                 *met_formula |= is_formula;
-                if is_formula && *escape_formulas { format!("'{text}") } else { text.to_owned() }
+                if is_formula && *escape_formulas {
+                    format!("'{text}")
+                } else {
+                    text.to_owned()
+                }
             })?)?,
             Self::Json(json) => json.write(batch)?,
             Self::ArrowFile(file) => file.write(batch)?,
@@ -116,8 +148,14 @@ impl<W: Write + Send> Writer<W> {
     /// Writes what marks the result as whole.
     pub(super) fn finish(self) -> Result<()> {
         match self {
-            Self::Table { mut sink, page, .. } => writeln!(sink, "{}", pretty_format_batches(&page)?)?,
-            Self::Csv { escape_formulas: false, met_formula: true, .. } => notice(
+            Self::Table { mut sink, page, .. } => {
+                writeln!(sink, "{}", pretty_format_batches(&page)?)?
+            }
+            Self::Csv {
+                escape_formulas: false,
+                met_formula: true,
+                ..
+            } => notice(
                 "note: some text starts with =, +, - or @, and a spreadsheet would run it as a formula. \
                  --escape-formulas prevents that",
             ),
@@ -137,37 +175,75 @@ impl<W: Write + Send> Writer<W> {
 /// Readers of JSON and Parquet find columns by name, and would lose one of two.
 fn require_distinct_names(schema: &Schema) -> Result<()> {
     let mut names = HashSet::new();
-    match schema.fields().iter().find(|field| !names.insert(field.name())) {
-        Some(field) => bail!("the result has two columns named {:?}: rename one with AS", field.name()),
+    match schema
+        .fields()
+        .iter()
+        .find(|field| !names.insert(field.name()))
+    {
+        Some(field) => bail!(
+            "the result has two columns named {:?}: rename one with AS",
+            field.name()
+        ),
         None => Ok(()),
     }
 }
 
 fn for_table(batch: &RecordBatch) -> Result<RecordBatch> {
     let options = FormatOptions::new().with_null("NULL");
-    let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, column)| {
-        let formatter = ArrayFormatter::try_new(column, &options)?;
-        let cells = (0..column.len()).map(|row| Ok(Some(printable(&formatter.value(row).try_to_string()?))));
-        Ok((printable(field.name()), Arc::new(cells.collect::<Result<StringArray>>()?) as ArrayRef))
-    });
-    Ok(RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?)
+    let columns = batch
+        .schema_ref()
+        .fields()
+        .iter()
+        .zip(batch.columns())
+        .map(|(field, column)| {
+            let formatter = ArrayFormatter::try_new(column, &options)?;
+            let cells = (0..column.len())
+                .map(|row| Ok(Some(printable(&formatter.value(row).try_to_string()?))));
+            Ok((
+                printable(field.name()),
+                Arc::new(cells.collect::<Result<StringArray>>()?) as ArrayRef,
+            ))
+        });
+    Ok(RecordBatch::try_from_iter(
+        columns.collect::<Result<Vec<_>>>()?,
+    )?)
 }
 
 /// Passes names and text through `text`, and spells out the nested values that CSV has no form for.
 fn for_csv(batch: &RecordBatch, mut text: impl FnMut(&str) -> String) -> Result<RecordBatch> {
     let options = FormatOptions::new().with_null("NULL");
-    let columns = batch.schema_ref().fields().iter().zip(batch.columns()).map(|(field, column)| {
-        let cells: StringArray = match column.data_type() {
-            DataType::Utf8 => column.as_string::<i32>().iter().map(|cell| cell.map(&mut text)).collect(),
-            DataType::LargeUtf8 => column.as_string::<i64>().iter().map(|cell| cell.map(&mut text)).collect(),
-            nested if nested.is_nested() => {
-                let formatter = ArrayFormatter::try_new(column, &options)?;
-                let cell = |row| column.is_valid(row).then(|| formatter.value(row).try_to_string()).transpose();
-                (0..column.len()).map(cell).collect::<Result<_, _>>()?
-            }
-            _ => return Ok((text(field.name()), column.clone())),
-        };
-        Ok((text(field.name()), Arc::new(cells) as ArrayRef))
-    });
-    Ok(RecordBatch::try_from_iter(columns.collect::<Result<Vec<_>>>()?)?)
+    let columns = batch
+        .schema_ref()
+        .fields()
+        .iter()
+        .zip(batch.columns())
+        .map(|(field, column)| {
+            let cells: StringArray = match column.data_type() {
+                DataType::Utf8 => column
+                    .as_string::<i32>()
+                    .iter()
+                    .map(|cell| cell.map(&mut text))
+                    .collect(),
+                DataType::LargeUtf8 => column
+                    .as_string::<i64>()
+                    .iter()
+                    .map(|cell| cell.map(&mut text))
+                    .collect(),
+                nested if nested.is_nested() => {
+                    let formatter = ArrayFormatter::try_new(column, &options)?;
+                    let cell = |row| {
+                        column
+                            .is_valid(row)
+                            .then(|| formatter.value(row).try_to_string())
+                            .transpose()
+                    };
+                    (0..column.len()).map(cell).collect::<Result<_, _>>()?
+                }
+                _ => return Ok((text(field.name()), column.clone())),
+            };
+            Ok((text(field.name()), Arc::new(cells) as ArrayRef))
+        });
+    Ok(RecordBatch::try_from_iter(
+        columns.collect::<Result<Vec<_>>>()?,
+    )?)
 }

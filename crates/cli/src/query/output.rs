@@ -20,7 +20,8 @@ pub(crate) struct Output {
     draft: Option<Draft>,
 }
 
-/// The file has no name while it is written, so even a killed command leaves no part of a result behind.
+/// The file has no name while it is written, so even a killed command leaves no part of a result
+/// behind.
 struct Draft {
     file: File,
     path: PathBuf,
@@ -30,20 +31,39 @@ type Sink = BufWriter<Box<dyn Write + Send>>;
 
 impl Output {
     /// Without a format, a file's extension chooses one.
-    pub(crate) fn new(path: Option<&Path>, format: Option<Format>, escape_formulas: bool) -> Result<Self> {
-        let format = format.or_else(|| path.and_then(Format::of_file)).unwrap_or(Format::Table);
+    pub(crate) fn new(
+        path: Option<&Path>,
+        format: Option<Format>,
+        escape_formulas: bool,
+    ) -> Result<Self> {
+        let format = format
+            .or_else(|| path.and_then(Format::of_file))
+            .unwrap_or(Format::Table);
         if format.is_binary() && path.is_none() && io::stdout().is_terminal() {
-            return Err(Usage("this format is binary: name a file with --output, or use a pipe".into()).into());
+            return Err(Usage(
+                "this format is binary: name a file with --output, or use a pipe".into(),
+            )
+            .into());
         }
         let (sink, draft): (Box<dyn Write + Send>, _) = match path {
             Some(path) => {
-                let (file, draft) = create(path).with_context(|| format!("cannot write {}", path.display()))?;
+                let (file, draft) =
+                    create(path).with_context(|| format!("cannot write {}", path.display()))?;
                 (Box::new(file), draft)
             }
             None => (Box::new(Stdout), None),
         };
-        let style = Style { format, escape_formulas, to_file: draft.is_some() };
-        Ok(Self { sink: BufWriter::with_capacity(1 << 16, sink), style, results: 0, draft })
+        let style = Style {
+            format,
+            escape_formulas,
+            to_file: draft.is_some(),
+        };
+        Ok(Self {
+            sink: BufWriter::with_capacity(1 << 16, sink),
+            style,
+            results: 0,
+            draft,
+        })
     }
 
     /// Starts the next result.
@@ -70,9 +90,17 @@ impl Output {
 
     pub(crate) fn commit(mut self) -> Result<()> {
         self.flush()?;
-        let Some(draft) = self.draft else { return Ok(()) };
-        ensure!(self.results > 0, "no statement had a result to write to {}", draft.path.display());
-        draft.commit().with_context(|| format!("cannot write {}", draft.path.display()))
+        let Some(draft) = self.draft else {
+            return Ok(());
+        };
+        ensure!(
+            self.results > 0,
+            "no statement had a result to write to {}",
+            draft.path.display()
+        );
+        draft
+            .commit()
+            .with_context(|| format!("cannot write {}", draft.path.display()))
     }
 }
 
@@ -82,18 +110,26 @@ impl Draft {
         (&self.file).rewind()?;
         io::copy(&mut &self.file, named.as_file_mut())?;
         named.as_file().sync_all()?;
-        named.persist(&self.path).map(drop).map_err(|failed| failed.error)
+        named
+            .persist(&self.path)
+            .map(drop)
+            .map_err(|failed| failed.error)
     }
 }
 
 fn create(path: &Path) -> Result<(File, Option<Draft>)> {
     let path = match fs::metadata(path) {
         // A device or a named pipe must not be replaced.
-        Ok(existing) if !existing.is_file() => return Ok((File::options().write(true).open(path)?, None)),
+        Ok(existing) if !existing.is_file() => {
+            return Ok((File::options().write(true).open(path)?, None));
+        }
         Ok(_) => path.canonicalize()?,
         Err(_) => std::path::absolute(path)?,
     };
-    let file =
-        tempfile::tempfile_in(path.parent().filter(|folder| folder.is_dir()).context("its folder does not exist")?)?;
+    let file = tempfile::tempfile_in(
+        path.parent()
+            .filter(|folder| folder.is_dir())
+            .context("its folder does not exist")?,
+    )?;
     Ok((file.try_clone()?, Some(Draft { file, path })))
 }

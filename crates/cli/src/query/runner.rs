@@ -34,7 +34,14 @@ pub(crate) struct Runner {
 
 impl Runner {
     pub(crate) fn new(session: Session, output: Output) -> Self {
-        Self { session, output, parameters: BTreeMap::new(), statistics: false, timing: false, quit: false }
+        Self {
+            session,
+            output,
+            parameters: BTreeMap::new(),
+            statistics: false,
+            timing: false,
+            quit: false,
+        }
     }
 
     /// Runs `text` up to its first error, which names the line if the text came from a file.
@@ -43,16 +50,22 @@ impl Runner {
             Some(file) => error.context(format!("{file}, line {line}")),
             None => error,
         };
-        let (mut script, mut steps) = (Script::default(), Vec::new());
+        let mut script = Script::default();
+        let mut steps = Vec::new();
         for (line, text) in (1..).zip(text.split_inclusive('\n')) {
             steps.extend(script.push(text).map_err(|error| located(line, error))?);
         }
         steps.extend(script.finish());
         if steps.is_empty() {
-            bail!(Usage(format!("{} has no statement", file.unwrap_or("the SQL"))));
+            bail!(Usage(format!(
+                "{} has no statement",
+                file.unwrap_or("the SQL")
+            )));
         }
         for (line, step) in steps {
-            self.step(step).await.map_err(|error| located(line, error))?;
+            self.step(step)
+                .await
+                .map_err(|error| located(line, error))?;
             if self.quit {
                 break;
             }
@@ -62,9 +75,18 @@ impl Runner {
 
     /// Runs an approved query, for the analyst or else for delivery to `table`.
     pub(crate) async fn approved(&mut self, query: &str, table: Option<&str>) -> Result<()> {
-        let parameters: Vec<_> = self.parameters.iter().map(|(name, value)| (&**name, &**value)).collect();
+        let parameters: Vec<_> = self
+            .parameters
+            .iter()
+            .map(|(name, value)| (&**name, &**value))
+            .collect();
         let Some(table) = table else {
-            return write(&mut self.output, &mut self.session.run(query, &parameters).await?).await.map(drop);
+            return write(
+                &mut self.output,
+                &mut self.session.run(query, &parameters).await?,
+            )
+            .await
+            .map(drop);
         };
         let (version, trailer) = self.session.deliver(query, &parameters, table).await?;
         self.output.write(&summary::delivered(&version, &trailer)?)
@@ -73,7 +95,10 @@ impl Runner {
     /// Lists the tables, or the columns of one.
     pub(crate) async fn tables(&mut self, name: Option<&str>) -> Result<()> {
         let tables = self.session.tables().await?;
-        self.output.write(&name.map_or_else(|| summary::tables(&tables), |name| summary::columns(&tables, name))?)
+        self.output.write(&name.map_or_else(
+            || summary::tables(&tables),
+            |name| summary::columns(&tables, name),
+        )?)
     }
 
     pub(crate) fn finish(self) -> Result<()> {
@@ -95,7 +120,10 @@ impl Runner {
     async fn statement(&mut self, statement: Statement) -> Result<()> {
         let started = Instant::now();
         let parameters = self.values(&statement)?;
-        let mut rows = self.session.query(&statement.sql, parameters.as_ref()).await?;
+        let mut rows = self
+            .session
+            .query(&statement.sql, parameters.as_ref())
+            .await?;
         let has_result = write(&mut self.output, &mut rows).await?;
 
         let trailer = rows.trailer().context("the result has no trailer")?;
@@ -113,12 +141,24 @@ impl Runner {
         Ok(())
     }
 
-    /// The statement's parameters as text, which the enclave casts. They never become a part of the SQL.
+    /// The statement's parameters as text, which the enclave casts. They never become a part of the
+    /// SQL.
     fn values(&self, statement: &Statement) -> Result<Option<RecordBatch>> {
-        let given = statement.parameters.iter().filter_map(|name| self.parameters.get_key_value(name));
-        let columns: Vec<_> =
-            given.map(|(name, value)| (name, Arc::new(StringArray::from(vec![value.as_str()])) as ArrayRef)).collect();
-        Ok((!columns.is_empty()).then(|| RecordBatch::try_from_iter(columns)).transpose()?)
+        let given = statement
+            .parameters
+            .iter()
+            .filter_map(|name| self.parameters.get_key_value(name));
+        let columns: Vec<_> = given
+            .map(|(name, value)| {
+                (
+                    name,
+                    Arc::new(StringArray::from(vec![value.as_str()])) as ArrayRef,
+                )
+            })
+            .collect();
+        Ok((!columns.is_empty())
+            .then(|| RecordBatch::try_from_iter(columns))
+            .transpose()?)
     }
 
     async fn command(&mut self, command: &str) -> Result<()> {
@@ -144,13 +184,18 @@ impl Runner {
 /// Writes a result, and returns whether there was one.
 async fn write(output: &mut Output, rows: &mut Rows<'_>) -> Result<bool> {
     let has_result = !rows.schema().fields().is_empty();
-    let mut writer = has_result.then(|| output.writer(rows.schema())).transpose()?;
+    let mut writer = has_result
+        .then(|| output.writer(rows.schema()))
+        .transpose()?;
     while let Some(batch) = rows.try_next().await? {
         if let Some(writer) = &mut writer {
             writer.write(&batch).context("cannot write the result")?;
         }
     }
-    writer.map(|writer| writer.finish()).transpose().context("cannot write the result")?;
+    writer
+        .map(|writer| writer.finish())
+        .transpose()
+        .context("cannot write the result")?;
     output.flush()?;
     Ok(has_result)
 }

@@ -40,11 +40,21 @@ impl Script {
         {
             self.discard(self.pending.len());
             self.lines_before += 1;
-            return Ok(vec![(self.lines_before, Step::Command(command.trim_end_matches(';').to_owned()))]);
+            return Ok(vec![(
+                self.lines_before,
+                Step::Command(command.trim_end_matches(';').to_owned()),
+            )]);
         }
         self.pending.push_str(line);
-        let steps = if line.contains(';') { self.take(false) } else { Vec::new() };
-        ensure!(self.pending.len() <= MAX_SQL, "a statement is longer than the limit of {MAX_SQL} bytes");
+        let steps = if line.contains(';') {
+            self.take(false)
+        } else {
+            Vec::new()
+        };
+        ensure!(
+            self.pending.len() <= MAX_SQL,
+            "a statement is longer than the limit of {MAX_SQL} bytes"
+        );
         Ok(steps)
     }
 
@@ -61,21 +71,34 @@ impl Script {
     fn take(&mut self, at_end: bool) -> Vec<(usize, Step)> {
         let (tokens, whole) = tokenize(&self.pending);
         let mut offsets = Offsets::new(&self.pending);
-        let (mut steps, mut taken) = (Vec::new(), 0);
-        let mut runs = tokens.split_inclusive(|token| token.token == Token::SemiColon).peekable();
-        while let Some([body @ .., end]) = runs.next_if(|run| run[run.len() - 1].token == Token::SemiColon) {
+        let mut steps = Vec::new();
+        let mut taken = 0;
+        let mut runs = tokens
+            .split_inclusive(|token| token.token == Token::SemiColon)
+            .peekable();
+        while let Some([body @ .., end]) =
+            runs.next_if(|run| run[run.len() - 1].token == Token::SemiColon)
+        {
             if let Some(first) = body.first() {
                 let sql = &self.pending[offsets.of(first.span.start)..offsets.of(end.span.start)];
-                steps.push((self.lines_before + first.span.start.line as usize, statement(sql, body)));
+                steps.push((
+                    self.lines_before + first.span.start.line as usize,
+                    statement(sql, body),
+                ));
             }
             taken = offsets.of(end.span.end);
         }
         let rest = runs.next().unwrap_or_default();
-        // What the tokenizer cannot read, such as an open quote, goes to the service too, which says what is wrong.
+        // What the tokenizer cannot read, such as an open quote, goes to the service too, which
+        // says what is wrong.
         if at_end && !(whole && rest.is_empty()) {
-            let start = rest.first().map_or(taken, |first| offsets.of(first.span.start));
+            let start = rest
+                .first()
+                .map_or(taken, |first| offsets.of(first.span.start));
             let sql = self.pending[start..].trim_start();
-            let line = self.lines_before + 1 + line_breaks(&self.pending[..self.pending.len() - sql.len()]);
+            let line = self.lines_before
+                + 1
+                + line_breaks(&self.pending[..self.pending.len() - sql.len()]);
             steps.push((line, statement(sql, rest)));
         }
         self.discard(if at_end { self.pending.len() } else { taken });
@@ -87,20 +110,33 @@ impl Script {
     }
 }
 
-/// Only a line feed ends a comment, and text that spans lines must not depend on how the file was saved.
+/// Only a line feed ends a comment, and text that spans lines must not depend on how the file was
+/// saved.
 pub(crate) fn normalize(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+    text.trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n")
 }
 
 /// The one query in a file's text, without what lies around it.
 pub(crate) fn one_query(text: &str) -> Result<Statement> {
-    ensure!(text.len() <= MAX_SQL, "it is longer than the limit of {MAX_SQL} bytes");
-    let mut steps = Script { pending: normalize(text), lines_before: 0 }.finish();
+    ensure!(
+        text.len() <= MAX_SQL,
+        "it is longer than the limit of {MAX_SQL} bytes"
+    );
+    let mut steps = Script {
+        pending: normalize(text),
+        lines_before: 0,
+    }
+    .finish();
     let (Some((_, Step::Statement(statement))), true) = (steps.pop(), steps.is_empty()) else {
         bail!("it must hold exactly one statement")
     };
     let parsed = Parser::parse_sql(&GenericDialect, &statement.sql)?;
-    ensure!(matches!(parsed[..], [ast::Statement::Query(_)]), "only a query, such as a SELECT, can be approved");
+    ensure!(
+        matches!(parsed[..], [ast::Statement::Query(_)]),
+        "only a query, such as a SELECT, can be approved"
+    );
     Ok(statement)
 }
 
@@ -109,13 +145,18 @@ fn statement(sql: &str, tokens: &[TokenWithSpan]) -> Step {
         Token::Placeholder(name) => Some(name.strip_prefix('$')?.to_owned()),
         _ => None,
     });
-    Step::Statement(Statement { sql: sql.trim_end().to_owned(), parameters: parameters.collect() })
+    Step::Statement(Statement {
+        sql: sql.trim_end().to_owned(),
+        parameters: parameters.collect(),
+    })
 }
 
 /// The tokens but for spaces and comments, and whether they cover all of `text`.
 fn tokenize(text: &str) -> (Vec<TokenWithSpan>, bool) {
     let mut tokens = Vec::new();
-    let whole = Tokenizer::new(&GenericDialect, text).tokenize_with_location_into_buf(&mut tokens).is_ok();
+    let whole = Tokenizer::new(&GenericDialect, text)
+        .tokenize_with_location_into_buf(&mut tokens)
+        .is_ok();
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     (tokens, whole)
 }
@@ -132,7 +173,10 @@ struct Offsets<'text> {
 
 impl<'text> Offsets<'text> {
     fn new(text: &'text str) -> Self {
-        Self { characters: text.char_indices(), at: Location::new(1, 1) }
+        Self {
+            characters: text.char_indices(),
+            at: Location::new(1, 1),
+        }
     }
 
     fn of(&mut self, location: Location) -> usize {

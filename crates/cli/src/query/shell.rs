@@ -15,7 +15,8 @@ const HISTORY_ENTRIES: usize = 1000;
 
 /// Reads and runs statements until the analyst leaves, or the connection ends.
 pub(crate) async fn run(runner: &mut Runner, history: &Path) -> Result<()> {
-    let mut editor = DefaultEditor::with_config(Config::builder().max_history_size(HISTORY_ENTRIES)?.build())?;
+    let mut editor =
+        DefaultEditor::with_config(Config::builder().max_history_size(HISTORY_ENTRIES)?.build())?;
     let mut history = Some(history);
     if let Some(path) = history.filter(|path| path.exists()) {
         history = usable(path, editor.load_history(path));
@@ -24,7 +25,8 @@ pub(crate) async fn run(runner: &mut Runner, history: &Path) -> Result<()> {
     eprintln!("End a statement with a semicolon. \\? lists the commands.");
 
     // The lines of one statement are one entry of the history.
-    let (mut script, mut entry) = (Script::default(), String::new());
+    let mut script = Script::default();
+    let mut entry = String::new();
     while !runner.quit {
         let lines = match editor.readline(if entry.is_empty() { "sql> " } else { "...> " }) {
             Ok(lines) => lines + "\n",
@@ -37,12 +39,17 @@ pub(crate) async fn run(runner: &mut Runner, history: &Path) -> Result<()> {
         };
         entry.push_str(&lines);
         // A paste, or an entry of the history, comes as several lines at once.
-        let steps: Result<Vec<_>> = lines.split_inclusive('\n').map(|line| script.push(line)).collect();
+        let steps: Result<Vec<_>> = lines
+            .split_inclusive('\n')
+            .map(|line| script.push(line))
+            .collect();
         if script.is_between_statements() {
             editor.add_history_entry(std::mem::take(&mut entry).trim_end())?;
             history = history.and_then(|path| usable(path, editor.append_history(path)));
         }
-        let outcome = async { until_interrupted(runner, steps?.into_iter().flatten().map(|(_, step)| step)).await };
+        let outcome = async {
+            until_interrupted(runner, steps?.into_iter().flatten().map(|(_, step)| step)).await
+        };
         if let Err(error) = outcome.await {
             runner.flush()?;
             if status::is_disconnection(&error) {
@@ -72,6 +79,8 @@ async fn until_interrupted(runner: &mut Runner, steps: impl Iterator<Item = Step
 
 /// A history that cannot be read or written is no reason to stop.
 fn usable(path: &Path, outcome: rustyline::Result<()>) -> Option<&Path> {
-    outcome.inspect_err(|error| eprintln!("note: no history is kept in {}: {error}", path.display())).ok()?;
+    outcome
+        .inspect_err(|error| eprintln!("note: no history is kept in {}: {error}", path.display()))
+        .ok()?;
     Some(path)
 }

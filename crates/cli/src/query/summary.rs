@@ -9,8 +9,12 @@ use enclave_query_client::{Input, Statistics, TableSummary, Trailer, WorkerStati
 
 /// One row for each table.
 pub(super) fn tables(tables: &[TableSummary]) -> Result<RecordBatch> {
-    let text = |of: fn(&TableSummary) -> &str| Arc::new(StringArray::from_iter_values(tables.iter().map(of))) as _;
-    let count = |of: fn(&TableSummary) -> u64| Arc::new(UInt64Array::from_iter_values(tables.iter().map(of))) as _;
+    let text = |of: fn(&TableSummary) -> &str| {
+        Arc::new(StringArray::from_iter_values(tables.iter().map(of))) as _
+    };
+    let count = |of: fn(&TableSummary) -> u64| {
+        Arc::new(UInt64Array::from_iter_values(tables.iter().map(of))) as _
+    };
     Ok(RecordBatch::try_from_iter([
         ("owner", text(|table| table.owner.as_str())),
         ("table", text(|table| table.name.as_str())),
@@ -24,18 +28,31 @@ pub(super) fn tables(tables: &[TableSummary]) -> Result<RecordBatch> {
 pub(super) fn columns(tables: &[TableSummary], name: &str) -> Result<RecordBatch> {
     let full_name = |table: &TableSummary| format!("{}.{}", table.owner, table.name);
     let wanted = name.to_ascii_lowercase();
-    let found: Vec<_> =
-        tables.iter().filter(|table| table.name.as_str() == wanted || full_name(table) == wanted).collect();
+    let found: Vec<_> = tables
+        .iter()
+        .filter(|table| table.name.as_str() == wanted || full_name(table) == wanted)
+        .collect();
     let fields = match found[..] {
         [table] => table.schema.fields(),
         [] => bail!("there is no table {name:?} that you may read"),
-        [first, second, ..] => bail!("{name:?} could be {} or {}", full_name(first), full_name(second)),
+        [first, second, ..] => bail!(
+            "{name:?} could be {} or {}",
+            full_name(first),
+            full_name(second)
+        ),
     };
     let names = StringArray::from_iter_values(fields.iter().map(|field| field.name()));
-    let types = StringArray::from_iter_values(fields.iter().map(|field| field.data_type().to_string()));
-    let nullable: BooleanArray = fields.iter().map(|field| Some(field.is_nullable())).collect();
-    let columns: [(_, ArrayRef); 3] =
-        [("column", Arc::new(names)), ("type", Arc::new(types)), ("nullable", Arc::new(nullable))];
+    let types =
+        StringArray::from_iter_values(fields.iter().map(|field| field.data_type().to_string()));
+    let nullable: BooleanArray = fields
+        .iter()
+        .map(|field| Some(field.is_nullable()))
+        .collect();
+    let columns: [(_, ArrayRef); 3] = [
+        ("column", Arc::new(names)),
+        ("type", Arc::new(types)),
+        ("nullable", Arc::new(nullable)),
+    ];
     Ok(RecordBatch::try_from_iter(columns)?)
 }
 
@@ -53,33 +70,58 @@ pub(super) fn delivered(version: &Input, trailer: &Trailer) -> Result<RecordBatc
 
 pub(super) fn statistics(trailer: &Trailer) -> String {
     let cost = &trailer.statistics;
-    let inputs =
-        trailer.inputs.iter().map(|input| format!("{}.{} version {}", input.owner, input.table, input.version));
+    let inputs = trailer
+        .inputs
+        .iter()
+        .map(|input| format!("{}.{} version {}", input.owner, input.table, input.version));
     let lines = [
         ("rows", trailer.rows.to_string()),
-        ("inputs", inputs.reduce(|list, input| format!("{list}, {input}")).unwrap_or("none".into())),
-        ("execute", format!("{:.1?}, from the grant to the last row", cost.elapsed)),
+        (
+            "inputs",
+            inputs
+                .reduce(|list, input| format!("{list}, {input}"))
+                .unwrap_or("none".into()),
+        ),
+        (
+            "execute",
+            format!("{:.1?}, from the grant to the last row", cost.elapsed),
+        ),
         ("fetch", format!("{:.1?}, summed over threads", cost.fetch)),
-        ("verify", format!("{:.1?}, summed over threads", cost.verify)),
+        (
+            "verify",
+            format!("{:.1?}, summed over threads", cost.verify),
+        ),
         ("bytes read", ByteSize(cost.bytes_read).to_string()),
         ("bytes pruned", ByteSize(cost.bytes_pruned).to_string()),
         ("peak memory", ByteSize(cost.peak_memory).to_string()),
         ("exits", cost.exits.to_string()),
     ];
     let workers = cost.workers.iter().map(|worker| ("worker", share(worker)));
-    let lines: Vec<_> = lines.into_iter().chain(workers).map(|(name, value)| format!("{name:<13} {value}")).collect();
+    let lines: Vec<_> = lines
+        .into_iter()
+        .chain(workers)
+        .map(|(name, value)| format!("{name:<13} {value}"))
+        .collect();
     match *cost == Statistics::default() {
-        true => format!("{}\ncost          withheld, as only some columns are granted", lines[..2].join("\n")),
+        true => format!(
+            "{}\ncost          withheld, as only some columns are granted",
+            lines[..2].join("\n")
+        ),
         false => lines.join("\n"),
     }
 }
 
 fn share(worker: &WorkerStatistics) -> String {
-    let (read, shuffled) = (ByteSize(worker.bytes_read), ByteSize(worker.bytes_shuffled));
+    let read = ByteSize(worker.bytes_read);
+    let shuffled = ByteSize(worker.bytes_shuffled);
     crate::stdout::printable(&match &worker.left_out {
         Some(reason) => format!("{} was left out: {reason}", worker.address),
         None => {
-            format!("{} read {read}, shuffled {shuffled}, peak memory {}", worker.address, ByteSize(worker.peak_memory))
+            format!(
+                "{} read {read}, shuffled {shuffled}, peak memory {}",
+                worker.address,
+                ByteSize(worker.peak_memory)
+            )
         }
     })
 }

@@ -13,12 +13,16 @@ use arrow_flight::flight_service_server::FlightService;
 use arrow_flight::sql::metadata::SqlInfoDataBuilder;
 use arrow_flight::sql::server::{FlightSqlService, PeekableFlightDataStream};
 use arrow_flight::sql::{
-    ActionClosePreparedStatementRequest, ActionCreatePreparedStatementRequest, ActionCreatePreparedStatementResult,
-    CommandGetCatalogs, CommandGetDbSchemas, CommandGetSqlInfo, CommandGetTableTypes, CommandGetTables,
-    CommandPreparedStatementQuery, CommandPreparedStatementUpdate, CommandStatementQuery, CommandStatementUpdate,
-    DoPutPreparedStatementResult, ProstMessageExt, SqlInfo, SqlSupportedTransaction, TicketStatementQuery,
+    ActionClosePreparedStatementRequest, ActionCreatePreparedStatementRequest,
+    ActionCreatePreparedStatementResult, CommandGetCatalogs, CommandGetDbSchemas,
+    CommandGetSqlInfo, CommandGetTableTypes, CommandGetTables, CommandPreparedStatementQuery,
+    CommandPreparedStatementUpdate, CommandStatementQuery, CommandStatementUpdate,
+    DoPutPreparedStatementResult, ProstMessageExt, SqlInfo, SqlSupportedTransaction,
+    TicketStatementQuery,
 };
-use arrow_flight::{Action, FlightDescriptor, FlightEndpoint, FlightInfo, IpcMessage, SchemaAsIpc, Ticket};
+use arrow_flight::{
+    Action, FlightDescriptor, FlightEndpoint, FlightInfo, IpcMessage, SchemaAsIpc, Ticket,
+};
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use prost::Message;
 use prost::bytes::Bytes;
@@ -49,12 +53,21 @@ impl FlightSqlService for Flight {
         Ok(ticket(&TicketStatementQuery { statement_handle }))
     }
 
-    async fn get_flight_info_prepared_statement(&self, query: CommandPreparedStatementQuery, _: Asked) -> Info {
-        Ok(ticket(&TicketStatementQuery { statement_handle: query.prepared_statement_handle }))
+    async fn get_flight_info_prepared_statement(
+        &self,
+        query: CommandPreparedStatementQuery,
+        _: Asked,
+    ) -> Info {
+        Ok(ticket(&TicketStatementQuery {
+            statement_handle: query.prepared_statement_handle,
+        }))
     }
 
     async fn do_get_statement(&self, ticket: TicketStatementQuery, _: Request<Ticket>) -> Data {
-        let (schema, batches) = self.sessions.query(Statement::from_handle(&ticket.statement_handle)?).await?;
+        let (schema, batches) = self
+            .sessions
+            .query(Statement::from_handle(&ticket.statement_handle)?)
+            .await?;
         Ok(data(schema, batches.map_err(FlightError::from)))
     }
 
@@ -64,9 +77,19 @@ impl FlightSqlService for Flight {
         _: Request<Action>,
     ) -> Result<ActionCreatePreparedStatementResult, Status> {
         let description = self.sessions.describe(&request.query).await?;
-        let names = description.parameters.fields().iter().map(|field| field.name().clone()).collect();
+        let names = description
+            .parameters
+            .fields()
+            .iter()
+            .map(|field| field.name().clone())
+            .collect();
         Ok(ActionCreatePreparedStatementResult {
-            prepared_statement_handle: Statement { names, ..Statement::new(request.query) }.encode_to_vec().into(),
+            prepared_statement_handle: Statement {
+                names,
+                ..Statement::new(request.query)
+            }
+            .encode_to_vec()
+            .into(),
             dataset_schema: schema_bytes(&description.result)?,
             parameter_schema: schema_bytes(&description.parameters)?,
         })
@@ -86,10 +109,16 @@ impl FlightSqlService for Flight {
         values: Upload,
     ) -> Result<DoPutPreparedStatementResult, Status> {
         let statement = bound(&query.prepared_statement_handle, values).await?;
-        Ok(DoPutPreparedStatementResult { prepared_statement_handle: Some(statement.encode_to_vec().into()) })
+        Ok(DoPutPreparedStatementResult {
+            prepared_statement_handle: Some(statement.encode_to_vec().into()),
+        })
     }
 
-    async fn do_put_statement_update(&self, update: CommandStatementUpdate, _: Upload) -> Result<i64, Status> {
+    async fn do_put_statement_update(
+        &self,
+        update: CommandStatementUpdate,
+        _: Upload,
+    ) -> Result<i64, Status> {
         self.update(Statement::new(update.query)).await
     }
 
@@ -98,7 +127,8 @@ impl FlightSqlService for Flight {
         update: CommandPreparedStatementUpdate,
         values: Upload,
     ) -> Result<i64, Status> {
-        self.update(bound(&update.prepared_statement_handle, values).await?).await
+        self.update(bound(&update.prepared_statement_handle, values).await?)
+            .await
     }
 
     async fn get_flight_info_catalogs(&self, query: CommandGetCatalogs, _: Asked) -> Info {
@@ -117,7 +147,14 @@ impl FlightSqlService for Flight {
 
     async fn do_get_schemas(&self, query: CommandGetDbSchemas, _: Request<Ticket>) -> Data {
         let mut listing = query.into_builder();
-        for owner in self.sessions.tables().await?.into_iter().map(|table| table.owner).collect::<BTreeSet<_>>() {
+        for owner in self
+            .sessions
+            .tables()
+            .await?
+            .into_iter()
+            .map(|table| table.owner)
+            .collect::<BTreeSet<_>>()
+        {
             listing.append(CATALOG, owner.as_str());
         }
         Ok(one_batch(listing.build()?))
@@ -130,7 +167,13 @@ impl FlightSqlService for Flight {
     async fn do_get_tables(&self, query: CommandGetTables, _: Request<Ticket>) -> Data {
         let mut listing = query.into_builder();
         for table in self.sessions.tables().await? {
-            listing.append(CATALOG, table.owner.as_str(), table.name.as_str(), TABLE, &table.schema)?;
+            listing.append(
+                CATALOG,
+                table.owner.as_str(),
+                table.name.as_str(),
+                TABLE,
+                &table.schema,
+            )?;
         }
         Ok(one_batch(listing.build()?))
     }
@@ -157,7 +200,10 @@ impl FlightSqlService for Flight {
         facts.append(SqlInfo::FlightSqlServerReadOnly, true);
         facts.append(SqlInfo::FlightSqlServerSql, true);
         facts.append(SqlInfo::FlightSqlServerSubstrait, false);
-        facts.append(SqlInfo::FlightSqlServerTransaction, SqlSupportedTransaction::None as i32);
+        facts.append(
+            SqlInfo::FlightSqlServerTransaction,
+            SqlSupportedTransaction::None as i32,
+        );
         facts.append(SqlInfo::SqlIdentifierQuoteChar, "\"");
         Ok(one_batch(query.into_builder(&facts.build()?).build()?))
     }
@@ -177,13 +223,18 @@ impl Flight {
 async fn bound(handle: &[u8], values: Upload) -> Result<Statement, Status> {
     let mut statement = Statement::from_handle(handle)?;
     // A tool with nothing to bind may send a descriptor alone.
-    let messages = values.into_inner().try_filter(|message| std::future::ready(!message.data_header.is_empty()));
-    let mut batches = FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from));
+    let messages = values
+        .into_inner()
+        .try_filter(|message| std::future::ready(!message.data_header.is_empty()));
+    let mut batches =
+        FlightRecordBatchStream::new_from_flight_data(messages.map_err(FlightError::from));
     let mut rows = 0;
     while let Some(batch) = batches.try_next().await? {
         rows += batch.num_rows();
         if rows > 1 {
-            return Err(Status::invalid_argument("bind one row of parameters at a time"));
+            return Err(Status::invalid_argument(
+                "bind one row of parameters at a time",
+            ));
         }
         if batch.num_rows() == 1 && batch.num_columns() > 0 {
             statement.bind(&batch)?;
@@ -206,7 +257,13 @@ fn data(
     schema: SchemaRef,
     batches: impl Stream<Item = Result<RecordBatch, FlightError>> + Send + 'static,
 ) -> Response<<Flight as FlightService>::DoGetStream> {
-    Response::new(FlightDataEncoderBuilder::new().with_schema(schema).build(batches).map_err(Status::from).boxed())
+    Response::new(
+        FlightDataEncoderBuilder::new()
+            .with_schema(schema)
+            .build(batches)
+            .map_err(Status::from)
+            .boxed(),
+    )
 }
 
 fn schema_bytes(schema: &Schema) -> Result<Bytes, Status> {

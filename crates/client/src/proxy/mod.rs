@@ -1,7 +1,8 @@
 //! Arrow Flight SQL on the analyst's loopback.
 //!
-//! [`flight`] answers the protocol's calls. A [`statement`] travels whole in its handle and its ticket, so the proxy
-//! remembers none. Each tool's connection has [`sessions`] of its own with the enclave.
+//! [`flight`] answers the protocol's calls. A [`statement`] travels whole in its handle and its
+//! ticket, so the proxy remembers none. Each tool's connection has [`sessions`] of its own with the
+//! enclave.
 
 mod flight;
 mod sessions;
@@ -25,9 +26,11 @@ use crate::{Error, Identity, Kind, Profile, Result, Session};
 
 const MIN_TOKEN: usize = 16;
 
-/// An Arrow Flight SQL server that attests the enclave for tools that cannot, and runs their SQL as one analyst.
+/// An Arrow Flight SQL server that attests the enclave for tools that cannot, and runs their SQL as
+/// one analyst.
 ///
-/// Results leave it unencrypted, so it listens on loopback only. Every call must carry `authorization: Bearer TOKEN`.
+/// Results leave it unencrypted, so it listens on loopback only. Every call must carry
+/// `authorization: Bearer TOKEN`.
 pub struct Proxy {
     listener: TcpListener,
     address: SocketAddr,
@@ -41,20 +44,35 @@ impl Proxy {
     /// Attests the service once, so that a wrong profile fails here, and then listens on `address`.
     ///
     /// The token is at least 16 printable ASCII characters.
-    pub async fn bind(address: SocketAddr, token: &str, profile: Profile, identity: Identity) -> Result<Self> {
+    pub async fn bind(
+        address: SocketAddr,
+        token: &str,
+        profile: Profile,
+        identity: Identity,
+    ) -> Result<Self> {
         let invalid = |message: String| Error::new(Kind::Configuration, message);
         if !address.ip().is_loopback() {
-            return Err(invalid(format!("{address} is not a loopback address, and the proxy does not encrypt")));
+            return Err(invalid(format!(
+                "{address} is not a loopback address, and the proxy does not encrypt"
+            )));
         }
         if token.len() < MIN_TOKEN || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err(invalid(format!("a token is at least {MIN_TOKEN} printable ASCII characters, with no space")));
+            return Err(invalid(format!(
+                "a token is at least {MIN_TOKEN} printable ASCII characters, with no space"
+            )));
         }
         Session::connect(&profile, &identity).await?;
         let cannot_listen = |error| invalid(format!("cannot listen on {address}: {error}"));
         let listener = TcpListener::bind(address).await.map_err(cannot_listen)?;
         let address = listener.local_addr().map_err(cannot_listen)?;
         let authorization = digest(&SHA256, format!("Bearer {token}").as_bytes());
-        Ok(Self { listener, address, authorization, profile, identity })
+        Ok(Self {
+            listener,
+            address,
+            authorization,
+            profile,
+            identity,
+        })
     }
 
     /// Where it listens.
@@ -68,7 +86,12 @@ impl Proxy {
             match self.listener.accept().await {
                 Ok((stream, _)) => self.serve(stream),
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
-                Err(error) => return Err(Error::new(Kind::Connection, format!("the proxy cannot accept: {error}"))),
+                Err(error) => {
+                    return Err(Error::new(
+                        Kind::Connection,
+                        format!("the proxy cannot accept: {error}"),
+                    ));
+                }
             }
         }
     }
@@ -76,7 +99,8 @@ impl Proxy {
     /// A server for each connection is what keeps one tool's views and settings from another.
     fn serve(&self, stream: TcpStream) {
         let sessions = Arc::new(Sessions::new(self.profile.clone(), self.identity.clone()));
-        let flight = FlightServiceServer::new(Flight { sessions }).max_decoding_message_size(2 * MAX_REQUEST);
+        let flight = FlightServiceServer::new(Flight { sessions })
+            .max_decoding_message_size(2 * MAX_REQUEST);
         let expected = self.authorization;
         let service = InterceptedService::new(flight, move |request| authorize(request, &expected));
         let incoming = futures::stream::iter([stream.set_nodelay(true).map(|()| stream)]);
@@ -86,14 +110,20 @@ impl Proxy {
 
 impl fmt::Debug for Proxy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Proxy").field("address", &self.address).finish_non_exhaustive()
+        f.debug_struct("Proxy")
+            .field("address", &self.address)
+            .finish_non_exhaustive()
     }
 }
 
 fn authorize(request: Request<()>, expected: &Digest) -> Result<Request<()>, Status> {
     match request.metadata().get("authorization") {
-        Some(given) if digest(&SHA256, given.as_bytes()).as_ref() == expected.as_ref() => Ok(request),
-        _ => Err(Status::unauthenticated("send the proxy's token in the header `authorization: Bearer TOKEN`")),
+        Some(given) if digest(&SHA256, given.as_bytes()).as_ref() == expected.as_ref() => {
+            Ok(request)
+        }
+        _ => Err(Status::unauthenticated(
+            "send the proxy's token in the header `authorization: Bearer TOKEN`",
+        )),
     }
 }
 

@@ -1,8 +1,9 @@
 //! The enclave sessions behind one tool's connection.
 //!
-//! A session runs one request at a time, and a tool may ask again while a result is open. That request gets a further
-//! session, which first repeats the statements that made the connection's views and settings. So does the session that
-//! replaces one that ended, as when the service restarts.
+//! A session runs one request at a time, and a tool may ask again while a result is open. That
+//! request gets a further session, which first repeats the statements that made the connection's
+//! views and settings. So does the session that replaces one that ended, as when the service
+//! restarts.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -47,7 +48,12 @@ struct Lease {
 
 impl Sessions {
     pub(super) fn new(profile: Profile, identity: Identity) -> Self {
-        Self { profile, identity, open: Arc::new(Semaphore::new(MAX_OPEN)), state: Mutex::default() }
+        Self {
+            profile,
+            identity,
+            open: Arc::new(Semaphore::new(MAX_OPEN)),
+            state: Mutex::default(),
+        }
     }
 
     pub(super) async fn query(
@@ -55,7 +61,11 @@ impl Sessions {
         statement: Statement,
     ) -> Result<(SchemaRef, BoxStream<'static, Result<RecordBatch, Status>>), Status> {
         let mut lease = self.lease().await?;
-        let rows = lease.session().start(&statement.sql, statement.parameters.clone()).await.map_err(status)?;
+        let rows = lease
+            .session()
+            .start(&statement.sql, statement.parameters.clone())
+            .await
+            .map_err(status)?;
         let schema = rows.schema();
         if schema.fields().is_empty() {
             rows.try_collect::<Vec<_>>().await.map_err(status)?;
@@ -70,7 +80,12 @@ impl Sessions {
     }
 
     pub(super) async fn describe(self: &Arc<Self>, sql: &str) -> Result<Description, Status> {
-        self.lease().await?.session().describe(sql).await.map_err(status)
+        self.lease()
+            .await?
+            .session()
+            .describe(sql)
+            .await
+            .map_err(status)
     }
 
     pub(super) async fn tables(self: &Arc<Self>) -> Result<Vec<TableSummary>, Status> {
@@ -79,24 +94,41 @@ impl Sessions {
 
     async fn lease(self: &Arc<Self>) -> Result<Lease, Status> {
         let open = self.open.clone().try_acquire_owned().map_err(|_| {
-            Status::resource_exhausted(format!("a connection may have {MAX_OPEN} results open: read or close one"))
+            Status::resource_exhausted(format!(
+                "a connection may have {MAX_OPEN} results open: read or close one"
+            ))
         })?;
         let (idle, changes) = {
             let mut state = self.state();
-            (state.idle.take().filter(Session::is_open), state.changes.len())
+            (
+                state.idle.take().filter(Session::is_open),
+                state.changes.len(),
+            )
         };
         let session = match idle {
             Some(session) => session,
             None => self.connect(changes).await.map_err(status)?,
         };
-        Ok(Lease { sessions: self.clone(), session: Some(session), changes, _open: open })
+        Ok(Lease {
+            sessions: self.clone(),
+            session: Some(session),
+            changes,
+            _open: open,
+        })
     }
 
     async fn connect(&self, changes: usize) -> Result<Session> {
         let mut session = Session::connect(&self.profile, &self.identity).await?;
         let changes = self.state().changes[..changes].to_vec();
-        for Statement { sql, parameters, .. } in changes {
-            session.start(&sql, parameters).await?.try_collect::<Vec<_>>().await?;
+        for Statement {
+            sql, parameters, ..
+        } in changes
+        {
+            session
+                .start(&sql, parameters)
+                .await?
+                .try_collect::<Vec<_>>()
+                .await?;
         }
         Ok(session)
     }
@@ -108,14 +140,18 @@ impl Sessions {
 
 impl Lease {
     fn session(&mut self) -> &mut Session {
-        self.session.as_mut().expect("a lease has its session until it ends")
+        self.session
+            .as_mut()
+            .expect("a lease has its session until it ends")
     }
 
     fn record(mut self, change: Statement) -> Result<(), Status> {
         let mut state = self.sessions.state();
         if state.changes.len() == MAX_CHANGES {
             self.session = None;
-            let limit = format!("a connection may change its views and settings {MAX_CHANGES} times: connect again");
+            let limit = format!(
+                "a connection may change its views and settings {MAX_CHANGES} times: connect again"
+            );
             return Err(Status::resource_exhausted(limit));
         }
         state.changes.push(change);

@@ -23,27 +23,43 @@ pub(super) struct Statement {
 
 impl Statement {
     pub(super) fn new(sql: String) -> Self {
-        Self { sql, ..Self::default() }
+        Self {
+            sql,
+            ..Self::default()
+        }
     }
 
     pub(super) fn from_handle(handle: &[u8]) -> Result<Self, Status> {
-        Self::decode(handle).map_err(|_| Status::invalid_argument("this proxy did not make that handle"))
+        Self::decode(handle)
+            .map_err(|_| Status::invalid_argument("this proxy did not make that handle"))
     }
 
-    /// Binds by name if the columns have the parameters' names, and otherwise binds `$1`, `$2`... by position.
+    /// Binds by name if the columns have the parameters' names, and otherwise binds `$1`, `$2`...
+    /// by position.
     pub(super) fn bind(&mut self, values: &RecordBatch) -> Result<(), Status> {
         let wanted: BTreeSet<String> = self.names.iter().cloned().collect();
-        let given = values.schema_ref().fields().iter().map(|field| field.name().trim_start_matches('$').to_owned());
+        let given = values
+            .schema_ref()
+            .fields()
+            .iter()
+            .map(|field| field.name().trim_start_matches('$').to_owned());
         let positions = (1..=values.num_columns()).map(|position| position.to_string());
         let names = [given.collect::<Vec<_>>(), positions.collect()]
             .into_iter()
-            .find(|names| names.len() == wanted.len() && names.iter().cloned().collect::<BTreeSet<_>>() == wanted)
+            .find(|names| {
+                names.len() == wanted.len()
+                    && names.iter().cloned().collect::<BTreeSet<_>>() == wanted
+            })
             .ok_or_else(|| {
-                let (count, wanted) = (values.num_columns(), self.names.join(", "));
-                Status::invalid_argument(format!("the {count} bound values do not match the parameters [{wanted}]"))
+                let count = values.num_columns();
+                let wanted = self.names.join(", ");
+                Status::invalid_argument(format!(
+                    "the {count} bound values do not match the parameters [{wanted}]"
+                ))
             })?;
-        let row = RecordBatch::try_from_iter(names.into_iter().zip(values.columns().iter().cloned()))
-            .map_err(|error| Status::invalid_argument(error.to_string()))?;
+        let row =
+            RecordBatch::try_from_iter(names.into_iter().zip(values.columns().iter().cloned()))
+                .map_err(|error| Status::invalid_argument(error.to_string()))?;
         self.parameters = encode_parameters(&row).map_err(status)?;
         Ok(())
     }

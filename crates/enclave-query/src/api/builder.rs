@@ -21,21 +21,25 @@ impl Engine {
 }
 
 impl EngineBuilder {
-    /// The most threads that a query is split among. The default is one for each core, within the image's number.
+    /// The most threads that a query is split among. The default is one for each core, within the
+    /// image's number.
     pub fn threads(mut self, threads: usize) -> Self {
         self.0.threads = Some(threads);
         self
     }
 
-    /// The most bytes that queries and the cache use together. The default is all that the heap allows.
+    /// The most bytes that queries and the cache use together. The default is all that the heap
+    /// allows.
     pub fn memory(mut self, bytes: usize) -> Self {
         self.0.memory = Some(bytes);
         self
     }
 
-    /// The most bytes of footers and decoded columns to keep between queries. They give way to running queries.
+    /// The most bytes of footers and decoded columns to keep between queries. They give way to
+    /// running queries.
     ///
-    /// The default is half of the memory. With zero, each query fetches, verifies and decrypts all that it uses.
+    /// The default is half of the memory. With zero, each query fetches, verifies and decrypts all
+    /// that it uses.
     pub fn cache(mut self, bytes: usize) -> Self {
         self.0.cache = Some(bytes);
         self
@@ -49,8 +53,9 @@ impl EngineBuilder {
 
     /// Compiles in an owner, with the public key that `enclave-query owner export` prints.
     ///
-    /// The host chooses the deployment. Without this call it could stand in for an owner, with a broker and tables of
-    /// its own. With it, [`build`](Self::build) refuses any deployment but the one that these calls name.
+    /// The host chooses the deployment. Without this call it could stand in for an owner, with a
+    /// broker and tables of its own. With it, [`build`](Self::build) refuses any deployment but the
+    /// one that these calls name.
     pub fn owner(mut self, name: &str, public_key: &str) -> Self {
         self.0.owners.push((name.to_owned(), public_key.to_owned()));
         self
@@ -82,7 +87,8 @@ impl EngineBuilder {
         self
     }
 
-    /// Makes the engine. The first one in a process starts the threads that all of them share, and gets a quote.
+    /// Makes the engine. The first one in a process starts the threads that all of them share, and
+    /// gets a quote.
     pub fn build(self) -> Result<Engine> {
         Engine::new(self.0)
     }

@@ -1,10 +1,10 @@
 use std::fmt;
 use std::sync::Arc;
 
-use datafusion::arrow::record_batch::RecordBatch;
-use datafusion::dataframe::DataFrame;
 use crate::pipeline::{self, Options, Resources, Session, Source};
 use crate::{Query, Result};
+use datafusion::arrow::record_batch::RecordBatch;
+use datafusion::dataframe::DataFrame;
 
 /// Runs queries. Clones share their cache, their views and their settings.
 ///
@@ -25,7 +25,9 @@ pub struct Engine {
 impl Engine {
     pub(super) fn new(options: Options) -> Result<Self> {
         let resources = Arc::new(Resources::new(options)?);
-        Ok(Self { session: Session::new(resources, None) })
+        Ok(Self {
+            session: Session::new(resources, None),
+        })
     }
 
     /// Runs one statement, and returns its whole result. It blocks.
@@ -35,8 +37,8 @@ impl Engine {
 
     /// Prepares one statement, which runs when its result is asked for.
     ///
-    /// Tables are `owner.table`, or a bare name where only one owner has it. SQL is read-only, but for `CREATE VIEW`,
-    /// `DROP VIEW` and `SET TIME ZONE = '…'`, which last as long as this engine.
+    /// Tables are `owner.table`, or a bare name where only one owner has it. SQL is read-only, but
+    /// for `CREATE VIEW`, `DROP VIEW` and `SET TIME ZONE = '…'`, which last as long as this engine.
     pub fn query(&self, sql: &str) -> Query {
         Query::new(self.session.clone(), Source::Sql(sql.to_owned()))
     }
@@ -57,15 +59,19 @@ impl Engine {
         self.spawn_frame(name, false).await
     }
 
-    /// Prepares a data frame, which then runs as a statement does: under one grant, and with a trailer.
+    /// Prepares a data frame, which then runs as a statement does: under one grant, and with a
+    /// trailer.
     pub fn run(&self, frame: DataFrame) -> Query {
-        Query::new(self.session.clone(), Source::Plan(Box::new(frame.into_unoptimized_plan())))
+        Query::new(
+            self.session.clone(),
+            Source::Plan(Box::new(frame.into_unoptimized_plan())),
+        )
     }
 
     /// Reads all of a table into memory, and returns a data frame over that copy.
     ///
-    /// Running the frame still needs a grant for the table, and fails once the table has a new version. A table that
-    /// does not fit is a memory error.
+    /// Running the frame still needs a grant for the table, and fails once the table has a new
+    /// version. A table that does not fit is a memory error.
     pub async fn load(&self, name: &str) -> Result<DataFrame> {
         self.spawn_frame(name, true).await
     }

@@ -45,14 +45,20 @@ pub struct Rows {
 
 impl Query {
     pub(super) fn new(session: Session, source: Source) -> Self {
-        Self { session, request: source.into() }
+        Self {
+            session,
+            request: source.into(),
+        }
     }
 
     /// Gives `$name` a value, which is never read as SQL. The name of `$1` is `"1"`.
     ///
-    /// Text is cast to the type that the statement gives its place, so `"2024-05-01"` can stand for a date.
+    /// Text is cast to the type that the statement gives its place, so `"2024-05-01"` can stand for
+    /// a date.
     pub fn bind(mut self, name: &str, value: impl Into<ScalarValue>) -> Self {
-        self.request.parameters.insert(name.to_owned(), value.into());
+        self.request
+            .parameters
+            .insert(name.to_owned(), value.into());
         self
     }
 
@@ -67,16 +73,25 @@ impl Query {
         let (send_batch, batches) = mpsc::channel(1);
         let task = self.spawn_stream(send_schema, send_batch);
         match schema.await {
-            Ok(schema) => Ok(Rows { schema, batches, task: Some(task), trailer: None }),
-            Err(_) => Err(task.await.err().unwrap_or_else(|| Error::new(Kind::Internal, "the query gave no schema"))),
+            Ok(schema) => Ok(Rows {
+                schema,
+                batches,
+                task: Some(task),
+                trailer: None,
+            }),
+            Err(_) => Err(task
+                .await
+                .err()
+                .unwrap_or_else(|| Error::new(Kind::Internal, "the query gave no schema"))),
         }
     }
 
-    /// Runs the query, and makes its result the next version of `table`, which is `OWNER.TABLE`. It returns that
-    /// version.
+    /// Runs the query, and makes its result the next version of `table`, which is `OWNER.TABLE`. It
+    /// returns that version.
     ///
-    /// The rows are encrypted for that owner as they come, so they need not fit in memory. Every owner whose table the
-    /// query reads must name the recipient in its policy, and the recipient must accept the delivery in its own.
+    /// The rows are encrypted for that owner as they come, so they need not fit in memory. Every
+    /// owner whose table the query reads must name the recipient in its policy, and the recipient
+    /// must accept the delivery in its own.
     ///
     /// ```no_run
     /// let engine = enclave_query::Engine::builder().build()?;
@@ -88,21 +103,30 @@ impl Query {
         self.spawn_deliver(table).await
     }
 
-    // The body of an `async fn` is compiled again in each program that awaits it, so the work is in plain functions.
+    // The body of an `async fn` is compiled again in each program that awaits it, so the work is in
+    // plain functions.
     fn spawn_collect(self) -> Task<(Vec<RecordBatch>, Trailer)> {
         let Self { session, request } = self;
         session.resources.host.spawn(async move {
-            let (batches, trailer, _reservation) = pipeline::start(session, request).await?.collect().await?;
+            let (batches, trailer, _reservation) =
+                pipeline::start(session, request).await?.collect().await?;
             Ok((batches, trailer))
         })
     }
 
     fn spawn_deliver(self, table: &str) -> Task<(Input, Trailer)> {
         let Self { session, request } = self;
-        session.resources.host.spawn(pipeline::deliver(session, request, table.to_owned()))
+        session
+            .resources
+            .host
+            .spawn(pipeline::deliver(session, request, table.to_owned()))
     }
 
-    fn spawn_stream(self, schema: oneshot::Sender<SchemaRef>, batches: mpsc::Sender<RecordBatch>) -> Task<Trailer> {
+    fn spawn_stream(
+        self,
+        schema: oneshot::Sender<SchemaRef>,
+        batches: mpsc::Sender<RecordBatch>,
+    ) -> Task<Trailer> {
         let Self { session, request } = self;
         session.resources.host.spawn(async move {
             let mut running = pipeline::start(session, request).await?;
@@ -135,10 +159,17 @@ impl Stream for Rows {
         if let Some(batch) = ready!(self.batches.poll_recv(context)) {
             return Poll::Ready(Some(Ok(batch)));
         }
-        let Some(task) = &mut self.task else { return Poll::Ready(None) };
+        let Some(task) = &mut self.task else {
+            return Poll::Ready(None);
+        };
         let outcome = ready!(task.poll_unpin(context));
         self.task = None;
-        Poll::Ready(outcome.map(|trailer| self.trailer = Some(trailer)).err().map(Err))
+        Poll::Ready(
+            outcome
+                .map(|trailer| self.trailer = Some(trailer))
+                .err()
+                .map(Err),
+        )
     }
 }
 

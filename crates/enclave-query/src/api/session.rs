@@ -18,7 +18,10 @@ pub struct Session(pub(super) pipeline::Session);
 impl Session {
     /// A new session on the same engine. Brokers let only an approved service act for an analyst.
     pub fn for_analyst(&self, analyst: PublicKey) -> Self {
-        Self(pipeline::Session::new(self.0.resources.clone(), Some(analyst)))
+        Self(pipeline::Session::new(
+            self.0.resources.clone(),
+            Some(analyst),
+        ))
     }
 
     /// See [`Engine::query`](crate::Engine::query).
@@ -50,7 +53,10 @@ impl Session {
     /// The bytes that queries may use together, and the threads that they run on.
     pub fn capacity(&self) -> (usize, usize) {
         let resources = &self.0.resources;
-        (resources.memory, resources.state.config().target_partitions())
+        (
+            resources.memory,
+            resources.state.config().target_partitions(),
+        )
     }
 }
 
@@ -61,9 +67,13 @@ impl Session {
         crate::host::Listener::for_analysts(self.0.resources.host)
     }
 
-    /// A worker with this engine's memory, cache and threads, and where other enclaves connect to it.
+    /// A worker with this engine's memory, cache and threads, and where other enclaves connect to
+    /// it.
     pub fn worker(&self) -> (pipeline::Worker, crate::host::Listener) {
         let resources = &self.0.resources;
-        (pipeline::Worker::new(resources.clone()), crate::host::Listener::for_enclaves(resources.host))
+        (
+            pipeline::Worker::new(resources.clone()),
+            crate::host::Listener::for_enclaves(resources.host),
+        )
     }
 }

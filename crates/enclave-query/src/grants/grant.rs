@@ -48,7 +48,11 @@ impl Grant {
     pub(crate) fn inputs(&self) -> Vec<Input> {
         let input = |granted: &Arc<GrantedTable>| {
             let TableName { owner, table } = granted.name.clone();
-            Input { owner, table, version: granted.manifest.version }
+            Input {
+                owner,
+                table,
+                version: granted.manifest.version,
+            }
         };
         self.tables().map(input).collect()
     }

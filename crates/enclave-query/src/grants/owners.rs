@@ -26,10 +26,14 @@ pub(super) type Held = (TableName, Option<(Digest, Arc<Manifest>)>);
 
 impl Owners {
     pub(crate) fn new(host: &'static Host) -> Self {
-        Self { host, held: Mutex::default() }
+        Self {
+            host,
+            held: Mutex::default(),
+        }
     }
 
-    /// Asks the owner of each of `tables`. With no tables, it is enough that one owner knows who asks.
+    /// Asks the owner of each of `tables`. With no tables, it is enough that one owner knows who
+    /// asks.
     pub(crate) async fn grant(
         &self,
         analyst: Option<PublicKey>,
@@ -39,12 +43,22 @@ impl Owners {
     ) -> Result<Grant> {
         let ask = |owner| self.grant_of(owner, analyst, sql, purpose, tables);
         if tables.is_empty() {
-            return any_of(join_all(self.host.owners().map(ask)).await)?.into_iter().next().ok_or_else(no_owner);
+            return any_of(join_all(self.host.owners().map(ask)).await)?
+                .into_iter()
+                .next()
+                .ok_or_else(no_owner);
         }
         let owners: BTreeSet<_> = tables.iter().map(|name| &name.owner).collect();
         let grants = try_join_all(owners.into_iter().map(ask)).await?;
-        let time = grants.iter().map(|grant| grant.time).max().unwrap_or_default();
-        Ok(Grant { time, tables: grants.into_iter().flat_map(|grant| grant.tables).collect() })
+        let time = grants
+            .iter()
+            .map(|grant| grant.time)
+            .max()
+            .unwrap_or_default();
+        Ok(Grant {
+            time,
+            tables: grants.into_iter().flat_map(|grant| grant.tables).collect(),
+        })
     }
 
     async fn grant_of(
@@ -56,7 +70,12 @@ impl Owners {
         all: &BTreeSet<TableName>,
     ) -> Result<Grant> {
         let held = self.held_of(owner, all);
-        let request = Request::Grant { analyst, sql: sql.to_owned(), purpose: purpose.clone(), tables: wanted(&held) };
+        let request = Request::Grant {
+            analyst,
+            sql: sql.to_owned(),
+            purpose: purpose.clone(),
+            tables: wanted(&held),
+        };
         match self.ask(owner, request).await? {
             Reply::Granted(grant) => self.receive(owner, held, grant),
             _ => Err(unexpected(owner)),
@@ -66,31 +85,62 @@ impl Owners {
     /// Those of `all` that are this owner's.
     pub(super) fn held_of(&self, owner: &Name, all: &BTreeSet<TableName>) -> Vec<Held> {
         let names = all.iter().filter(|name| name.owner == *owner);
-        names.map(|name| (name.clone(), self.held().get(name).cloned())).collect()
+        names
+            .map(|name| (name.clone(), self.held().get(name).cloned()))
+            .collect()
     }
 
-    pub(super) fn receive(&self, owner: &Name, held: Vec<Held>, grant: broker::Grant) -> Result<Grant> {
+    pub(super) fn receive(
+        &self,
+        owner: &Name,
+        held: Vec<Held>,
+        grant: broker::Grant,
+    ) -> Result<Grant> {
         if grant.tables.len() != held.len() {
             return Err(unexpected(owner));
         }
         let mut tables = BTreeMap::new();
         for ((name, held), granted) in held.into_iter().zip(grant.tables) {
-            let manifest = granted.manifest.or(held.filter(|held| held.0 == granted.digest).map(|held| held.1));
-            let manifest = manifest.filter(|manifest| manifest.table == name.table).ok_or_else(|| unexpected(owner))?;
-            self.held().insert(name.clone(), (granted.digest, manifest.clone()));
-            let table = GrantedTable { name: name.clone(), manifest, is_partial: granted.partial, grant: grant.id };
+            let manifest = granted.manifest.or(held
+                .filter(|held| held.0 == granted.digest)
+                .map(|held| held.1));
+            let manifest = manifest
+                .filter(|manifest| manifest.table == name.table)
+                .ok_or_else(|| unexpected(owner))?;
+            self.held()
+                .insert(name.clone(), (granted.digest, manifest.clone()));
+            let table = GrantedTable {
+                name: name.clone(),
+                manifest,
+                is_partial: granted.partial,
+                grant: grant.id,
+            };
             tables.insert(name.clone(), Arc::new(table));
         }
-        Ok(Grant { time: grant.time, tables })
+        Ok(Grant {
+            time: grant.time,
+            tables,
+        })
     }
 
     /// The keys of these files of the table's manifest.
-    pub(crate) async fn release(&self, table: &GrantedTable, files: &[usize]) -> Result<Vec<FileKeys>> {
+    pub(crate) async fn release(
+        &self,
+        table: &GrantedTable,
+        files: &[usize],
+    ) -> Result<Vec<FileKeys>> {
         let TableName { owner, table: name } = &table.name;
         let mut keys = Vec::with_capacity(files.len());
         for files in files.chunks(FILES_PER_RELEASE) {
             match self
-                .ask(owner, Request::Release { grant: table.grant, table: name.clone(), files: files.to_vec() })
+                .ask(
+                    owner,
+                    Request::Release {
+                        grant: table.grant,
+                        table: name.clone(),
+                        files: files.to_vec(),
+                    },
+                )
                 .await?
             {
                 Reply::Released(released) if released.len() == files.len() => keys.extend(released),
@@ -106,12 +156,17 @@ impl Owners {
         select_ok(self.host.owners().map(ask)).await.map(drop)
     }
 
-    /// Each owner's list of the tables that it would grant, or its refusal. An owner that cannot be asked is an error,
-    /// since the host could otherwise shorten the list.
-    pub(crate) async fn listings(&self, analyst: Option<PublicKey>) -> Result<Vec<Result<Vec<TableSummary>>>> {
+    /// Each owner's list of the tables that it would grant, or its refusal. An owner that cannot be
+    /// asked is an error, since the host could otherwise shorten the list.
+    pub(crate) async fn listings(
+        &self,
+        analyst: Option<PublicKey>,
+    ) -> Result<Vec<Result<Vec<TableSummary>>>> {
         try_join_all(self.host.owners().map(|owner| async move {
             match self.host.ask(owner, Request::Tables { analyst }).await? {
-                Reply::Tables(tables) if tables.iter().all(|table| table.owner == *owner) => Ok(Ok(tables)),
+                Reply::Tables(tables) if tables.iter().all(|table| table.owner == *owner) => {
+                    Ok(Ok(tables))
+                }
                 Reply::Failed(failure) => Ok(Err(failure.into())),
                 _ => Err(unexpected(owner)),
             }
@@ -149,7 +204,10 @@ pub(crate) fn any_of<T>(answers: Vec<Result<T>>) -> Result<Vec<T>> {
 }
 
 pub(super) fn wanted(held: &[Held]) -> Vec<WantedTable> {
-    let want = |(name, held): &Held| WantedTable { name: name.table.clone(), held: held.as_ref().map(|held| held.0) };
+    let want = |(name, held): &Held| WantedTable {
+        name: name.table.clone(),
+        held: held.as_ref().map(|held| held.0),
+    };
     held.iter().map(want).collect()
 }
 
@@ -158,5 +216,8 @@ fn no_owner() -> Error {
 }
 
 pub(crate) fn unexpected(owner: &Name) -> Error {
-    Error::new(Kind::Internal, format_args!("the broker of owner {owner} gave an answer that does not fit the request"))
+    Error::new(
+        Kind::Internal,
+        format_args!("the broker of owner {owner} gave an answer that does not fit the request"),
+    )
 }

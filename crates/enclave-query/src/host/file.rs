@@ -16,7 +16,10 @@ pub(crate) enum HostFile {
 
 impl HostFile {
     pub(super) fn missing(&self) -> Error {
-        Error::new(Kind::Integrity, format_args!("{self} is missing or cut short"))
+        Error::new(
+            Kind::Integrity,
+            format_args!("{self} is missing or cut short"),
+        )
     }
 }
 

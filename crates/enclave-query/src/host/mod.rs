@@ -1,6 +1,7 @@
 //! The host: storage, brokers, spill files and threads.
 //!
-//! It is the one seam between an enclave and a plain Linux process. Each side defines the same names.
+//! It is the one seam between an enclave and a plain Linux process. Each side defines the same
+//! names.
 
 mod file;
 #[cfg(not(target_env = "sgx"))]
@@ -17,7 +18,9 @@ pub(crate) use self::native::{Host, READ_SIZE, Read, SPILL_WRITE_SIZE, SpillWrit
 #[cfg(target_env = "sgx")]
 pub use self::sgx::Listener;
 #[cfg(target_env = "sgx")]
-pub(crate) use self::sgx::{AcceptedStream, Host, READ_SIZE, Read, SPILL_WRITE_SIZE, SpillWrite, Upload, WorkerStream};
+pub(crate) use self::sgx::{
+    AcceptedStream, Host, READ_SIZE, Read, SPILL_WRITE_SIZE, SpillWrite, Upload, WorkerStream,
+};
 pub(crate) use self::task::Task;
 use crate::{Result, panic};
 
@@ -34,7 +37,10 @@ impl Host {
         Ok(host.insert(Box::leak(Box::new(opened))))
     }
 
-    pub(crate) fn spawn<T: Send + 'static>(&self, work: impl Future<Output = Result<T>> + Send + 'static) -> Task<T> {
+    pub(crate) fn spawn<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Task<T> {
         Task::spawn(self.runtime(), work)
     }
 

@@ -1,4 +1,5 @@
-//! The engine's surroundings in a plain process, which is the owner's own: it opens the owner's folder itself.
+//! The engine's surroundings in a plain process, which is the owner's own: it opens the owner's
+//! folder itself.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -37,13 +38,21 @@ pub(crate) struct Upload(enclave_query_storage::Upload);
 
 impl Host {
     pub(super) fn open(most_threads: usize) -> Result<Self> {
-        let folder = std::env::var_os("ENCLAVE_QUERY_DIR").map_or(PathBuf::from("."), PathBuf::from);
+        let folder =
+            std::env::var_os("ENCLAVE_QUERY_DIR").map_or(PathBuf::from("."), PathBuf::from);
         let owner = Direct::open(&folder).map_err(|error| Error::new(Kind::Refused, error))?;
-        let storage = Storage::open(owner.storage()).map_err(|error| Error::new(Kind::Storage, error))?;
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(most_threads);
+        let storage =
+            Storage::open(owner.storage()).map_err(|error| Error::new(Kind::Storage, error))?;
+        let threads = std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(most_threads);
         // The limits on nesting assume an enclave's stack and optimized code.
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime.worker_threads(threads).thread_stack_size(64 << 20).enable_all().build();
+        let runtime = runtime
+            .worker_threads(threads)
+            .thread_stack_size(64 << 20)
+            .enable_all()
+            .build();
         Ok(Self {
             runtime: runtime.map_err(|error| Error::new(Kind::Internal, error))?,
             owner,
@@ -62,14 +71,24 @@ impl Host {
 
     /// No host stands between this process and the owner, so there is no key to check.
     pub(crate) fn require_owners(&self, owners: &[(String, String)]) -> Result<()> {
-        match owners.iter().find(|(name, _)| name != self.owner.name().as_str()) {
-            Some((name, _)) => Err(Error::new(Kind::Refused, format_args!("this is not the folder of owner {name}"))),
+        match owners
+            .iter()
+            .find(|(name, _)| name != self.owner.name().as_str())
+        {
+            Some((name, _)) => Err(Error::new(
+                Kind::Refused,
+                format_args!("this is not the folder of owner {name}"),
+            )),
             None => Ok(()),
         }
     }
 
     pub(crate) async fn ask(&'static self, _: &Name, request: Request) -> Result<Reply> {
-        Task::from(self.runtime.spawn_blocking(|| Ok(self.owner.answer(request)))).await
+        Task::from(
+            self.runtime
+                .spawn_blocking(|| Ok(self.owner.answer(request))),
+        )
+        .await
     }
 
     pub(crate) fn read(&'static self, file: &HostFile, range: Range<u64>) -> Read {
@@ -82,7 +101,9 @@ impl Host {
                 },
                 HostFile::Spill(number) => {
                     let mut bytes = vec![0; (range.end - range.start) as usize];
-                    self.spill_file(*number)?.read_exact_at(&mut bytes, range.start).map_err(spill_failed)?;
+                    self.spill_file(*number)?
+                        .read_exact_at(&mut bytes, range.start)
+                        .map_err(spill_failed)?;
                     Ok(bytes.into())
                 }
             }
@@ -94,7 +115,10 @@ impl Host {
     }
 
     pub(crate) fn write_spill(&self, file: u64, offset: u64, bytes: &[u8]) -> Result<SpillWrite> {
-        self.spill_file(file)?.write_all_at(bytes, offset).map(|()| SpillWrite).map_err(spill_failed)
+        self.spill_file(file)?
+            .write_all_at(bytes, offset)
+            .map(|()| SpillWrite)
+            .map_err(spill_failed)
     }
 
     pub(crate) fn remove_spill(&self, file: u64) {
@@ -146,5 +170,8 @@ fn store<T>(work: impl FnOnce() -> enclave_query_storage::Result<T>) -> Result<T
 }
 
 fn spill_failed(error: std::io::Error) -> Error {
-    Error::new(Kind::Storage, format_args!("cannot use a spill file: {error}"))
+    Error::new(
+        Kind::Storage,
+        format_args!("cannot use a spill file: {error}"),
+    )
 }

@@ -13,7 +13,10 @@ use crate::{Error, Result};
 pub(crate) struct Task<T>(JoinHandle<Result<T>>);
 
 impl<T: Send + 'static> Task<T> {
-    pub(super) fn spawn(runtime: &Runtime, work: impl Future<Output = Result<T>> + Send + 'static) -> Self {
+    pub(super) fn spawn(
+        runtime: &Runtime,
+        work: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> Self {
         Self(runtime.spawn(work))
     }
 
@@ -37,7 +40,9 @@ impl<T> Future for Task<T> {
             Ok(payload) => Error::from_panic(Panic::of(&*payload)),
             Err(aborted) => Error::new(Kind::Cancelled, aborted),
         };
-        self.0.poll_unpin(context).map(|joined| joined.map_err(ended_early).flatten())
+        self.0
+            .poll_unpin(context)
+            .map(|joined| joined.map_err(ended_early).flatten())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Keeps opened files and decoded columns between queries, least recently used out first.
 //!
-//! A key holds the owner and the digest that the manifest gives a file, so an entry can be reached only through a
-//! manifest, which only a fresh grant gives. Results are never cached.
+//! A key holds the owner and the digest that the manifest gives a file, so an entry can be reached
+//! only through a manifest, which only a fresh grant gives. Results are never cached.
 
 use std::any::Any;
 use std::collections::{BTreeMap, HashMap};
@@ -44,7 +44,11 @@ struct Entry {
 
 impl Cache {
     pub(crate) fn new(capacity: usize) -> Self {
-        Self { capacity, size: AtomicUsize::new(0), entries: Mutex::default() }
+        Self {
+            capacity,
+            size: AtomicUsize::new(0),
+            entries: Mutex::default(),
+        }
     }
 
     pub(crate) fn capacity(&self) -> usize {
@@ -56,7 +60,11 @@ impl Cache {
     }
 
     pub(crate) fn get<T: Any + Send + Sync>(&self, key: &Key) -> Option<Arc<T>> {
-        let Entries { by_key, by_use, uses } = &mut *self.entries();
+        let Entries {
+            by_key,
+            by_use,
+            uses,
+        } = &mut *self.entries();
         let entry = by_key.get_mut(key)?;
         let key = by_use.remove(&entry.last_use)?;
         *uses += 1;
@@ -66,12 +74,25 @@ impl Cache {
     }
 
     pub(crate) fn insert(&self, key: Key, value: Arc<dyn Any + Send + Sync>, bytes: usize) {
-        let Some(room) = self.capacity.checked_sub(bytes) else { return };
+        let Some(room) = self.capacity.checked_sub(bytes) else {
+            return;
+        };
         self.shrink_to(room);
-        let Entries { by_key, by_use, uses } = &mut *self.entries();
+        let Entries {
+            by_key,
+            by_use,
+            uses,
+        } = &mut *self.entries();
         if !by_key.contains_key(&key) {
             *uses += 1;
-            by_key.insert(key.clone(), Entry { value, bytes, last_use: *uses });
+            by_key.insert(
+                key.clone(),
+                Entry {
+                    value,
+                    bytes,
+                    last_use: *uses,
+                },
+            );
             by_use.insert(*uses, key);
             self.size.fetch_add(bytes, Relaxed);
         }
@@ -80,7 +101,11 @@ impl Cache {
     pub(crate) fn shrink_to(&self, bytes: usize) {
         while self.size() > bytes {
             let mut entries = self.entries();
-            let Some(entry) = entries.by_use.pop_first().and_then(|(_, key)| entries.by_key.remove(&key)) else {
+            let Some(entry) = entries
+                .by_use
+                .pop_first()
+                .and_then(|(_, key)| entries.by_key.remove(&key))
+            else {
                 return;
             };
             self.size.fetch_sub(entry.bytes, Relaxed);
@@ -94,6 +119,8 @@ impl Cache {
 
 impl fmt::Debug for Cache {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Cache").field("capacity", &self.capacity).finish_non_exhaustive()
+        f.debug_struct("Cache")
+            .field("capacity", &self.capacity)
+            .finish_non_exhaustive()
     }
 }

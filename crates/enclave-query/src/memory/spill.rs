@@ -1,8 +1,8 @@
 //! Spill files: what an operator cannot hold, kept encrypted on the host's disk.
 //!
-//! Each file has a fresh AES-256-GCM key that never leaves the enclave, so no chunk can move between files. A chunk's
-//! nonce is its offset, so none can move within one. The enclave itself remembers where each chunk and the file end, so
-//! none can be cut off.
+//! Each file has a fresh AES-256-GCM key that never leaves the enclave, so no chunk can move
+//! between files. A chunk's nonce is its offset, so none can move within one. The enclave itself
+//! remembers where each chunk and the file end, so none can be cut off.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -56,10 +56,18 @@ impl TempFileFactory for SpillFiles {
     fn create_temp_file(&self, _: &str) -> datafusion::error::Result<Arc<dyn SpillFile>> {
         static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
         let mut key = Zeroizing::new([0; 32]);
-        let key = SystemRandom::new().fill(&mut *key).and_then(|()| UnboundKey::new(&AES_256_GCM, &*key));
-        let key = LessSafeKey::new(key.map_err(|_| Error::new(Kind::Internal, "cannot make a key"))?);
+        let key = SystemRandom::new()
+            .fill(&mut *key)
+            .and_then(|()| UnboundKey::new(&AES_256_GCM, &*key));
+        let key =
+            LessSafeKey::new(key.map_err(|_| Error::new(Kind::Internal, "cannot make a key"))?);
         let number = NEXT_NUMBER.fetch_add(1, Relaxed);
-        Ok(Arc::new(Handle(Arc::new(File { host: self.0, number, key, chunks: Mutex::default() }))))
+        Ok(Arc::new(Handle(Arc::new(File {
+            host: self.0,
+            number,
+            key,
+            chunks: Mutex::default(),
+        }))))
     }
 }
 
@@ -70,41 +78,72 @@ impl SpillFile for Handle {
 
     fn read_stream(
         &self,
-    ) -> datafusion::error::Result<Pin<Box<dyn Stream<Item = datafusion::error::Result<Bytes>> + Send>>> {
+    ) -> datafusion::error::Result<
+        Pin<Box<dyn Stream<Item = datafusion::error::Result<Bytes>> + Send>>,
+    > {
         let read = |(file, first): (Arc<File>, usize)| async move {
-            let chunks: Vec<_> = file.chunks().iter().skip(first).take(CHUNKS_PER_READ).cloned().collect();
+            let chunks: Vec<_> = file
+                .chunks()
+                .iter()
+                .skip(first)
+                .take(CHUNKS_PER_READ)
+                .cloned()
+                .collect();
             let plain = file.read(&chunks).await?;
             Ok::<_, Error>(plain.map(|plain| (plain, (file, first + chunks.len()))))
         };
-        Ok(Box::pin(stream::try_unfold((self.0.clone(), 0), read).err_into()))
+        Ok(Box::pin(
+            stream::try_unfold((self.0.clone(), 0), read).err_into(),
+        ))
     }
 
     fn open_writer(&self) -> datafusion::error::Result<Box<dyn SpillWriter>> {
-        Ok(Box::new(Writer { file: self.0.clone(), chunk: Vec::new(), in_flight: VecDeque::new() }))
+        Ok(Box::new(Writer {
+            file: self.0.clone(),
+            chunk: Vec::new(),
+            in_flight: VecDeque::new(),
+        }))
     }
 }
 
 impl File {
-    /// Encrypts `chunk` as the file's next, and returns its offset. No offset, and so no nonce, is given twice.
+    /// Encrypts `chunk` as the file's next, and returns its offset. No offset, and so no nonce, is
+    /// given twice.
     fn seal(&self, chunk: &mut Vec<u8>) -> Result<u64> {
         let mut chunks = self.chunks();
         let offset = chunks.last().map_or(0, |last| last.end);
         chunks.push(offset..offset + (chunk.len() + TAG) as u64);
-        let sealed = self.key.seal_in_place_append_tag(nonce(offset), Aad::empty(), chunk);
-        sealed.map(|()| offset).map_err(|_| Error::new(Kind::Internal, "cannot encrypt a spill file"))
+        let sealed = self
+            .key
+            .seal_in_place_append_tag(nonce(offset), Aad::empty(), chunk);
+        sealed
+            .map(|()| offset)
+            .map_err(|_| Error::new(Kind::Internal, "cannot encrypt a spill file"))
     }
 
     async fn read(&self, chunks: &[Range<u64>]) -> Result<Option<Bytes>> {
-        let (Some(first), Some(last)) = (chunks.first(), chunks.last()) else { return Ok(None) };
+        let (Some(first), Some(last)) = (chunks.first(), chunks.last()) else {
+            return Ok(None);
+        };
         let mut bytes = Vec::new();
-        self.host.read(&HostFile::Spill(self.number), first.start..last.end).append_to(&mut bytes).await?;
+        self.host
+            .read(&HostFile::Spill(self.number), first.start..last.end)
+            .append_to(&mut bytes)
+            .await?;
         // Each chunk's plaintext is moved down over the tags before it.
         let mut length = 0;
         for chunk in chunks {
-            let (start, end) = ((chunk.start - first.start) as usize, (chunk.end - first.start) as usize);
-            let opened =
-                self.key.open_within(nonce(chunk.start), Aad::empty(), &mut bytes[length..end], start - length..);
-            length += opened.map_err(|_| Error::new(Kind::Integrity, "a spill file was changed"))?.len();
+            let start = (chunk.start - first.start) as usize;
+            let end = (chunk.end - first.start) as usize;
+            let opened = self.key.open_within(
+                nonce(chunk.start),
+                Aad::empty(),
+                &mut bytes[length..end],
+                start - length..,
+            );
+            length += opened
+                .map_err(|_| Error::new(Kind::Integrity, "a spill file was changed"))?
+                .len();
         }
         bytes.truncate(length);
         Ok(Some(bytes.into()))
@@ -126,18 +165,25 @@ impl Writer {
     fn send(&mut self, in_flight: usize) -> Result<()> {
         if !self.chunk.is_empty() {
             let offset = self.file.seal(&mut self.chunk)?;
-            self.in_flight.push_back(self.file.host.write_spill(self.file.number, offset, &self.chunk)?);
+            self.in_flight.push_back(self.file.host.write_spill(
+                self.file.number,
+                offset,
+                &self.chunk,
+            )?);
             self.chunk.clear();
         }
         let excess = self.in_flight.len().saturating_sub(in_flight);
-        self.in_flight.drain(..excess).try_for_each(SpillWrite::wait)
+        self.in_flight
+            .drain(..excess)
+            .try_for_each(SpillWrite::wait)
     }
 }
 
 impl Write for Writer {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let length = bytes.len().min(SPILL_WRITE_SIZE - TAG - self.chunk.len());
-        self.chunk.reserve_exact(SPILL_WRITE_SIZE - self.chunk.len());
+        self.chunk
+            .reserve_exact(SPILL_WRITE_SIZE - self.chunk.len());
         self.chunk.extend_from_slice(&bytes[..length]);
         if self.chunk.len() == SPILL_WRITE_SIZE - TAG {
             self.send(WRITES_IN_FLIGHT).map_err(io::Error::other)?;
@@ -145,7 +191,8 @@ impl Write for Writer {
         Ok(length)
     }
 
-    /// A reader may follow the writer, so all that is written must be on the host's disk after this.
+    /// A reader may follow the writer, so all that is written must be on the host's disk after
+    /// this.
     fn flush(&mut self) -> io::Result<()> {
         self.send(0).map_err(io::Error::other)
     }

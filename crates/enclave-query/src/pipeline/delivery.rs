@@ -1,5 +1,5 @@
-//! Writes a result as the next version of a recipient's table. [`enclave_query_protocol::delivery`] has the design.
-
+//! Writes a result as the next version of a recipient's table. [`enclave_query_protocol::delivery`]
+//! has the design.
 
 use std::collections::HashSet;
 use std::sync::atomic::AtomicU64;
@@ -19,30 +19,59 @@ use crate::write::File;
 use crate::{Error, Input, Result, Trailer};
 
 /// Delivers to `target`, which is `OWNER.TABLE`.
-pub(crate) async fn deliver(session: Session, request: Request, target: String) -> Result<(Input, Trailer)> {
+pub(crate) async fn deliver(
+    session: Session,
+    request: Request,
+    target: String,
+) -> Result<(Input, Trailer)> {
     let to = table_name(&session, &target)?;
     let recipient = Some(to.owner.clone());
     let (session, request) = match request.source {
         Source::Approved(call) => approved::prepare(&session, call, recipient).await?,
-        _ => (session.with_purpose(Purpose { run: None, recipient }, None), request),
+        _ => (
+            session.with_purpose(
+                Purpose {
+                    run: None,
+                    recipient,
+                },
+                None,
+            ),
+            request,
+        ),
     };
-    Disclosure::of_purpose(&session.purpose).guard(write(session, request, to)).await
+    Disclosure::of_purpose(&session.purpose)
+        .guard(write(session, request, to))
+        .await
 }
 
 async fn write(session: Session, request: Request, to: TableName) -> Result<(Input, Trailer)> {
     static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
-    let Session { resources, analyst, .. } = session.clone();
+    let Session {
+        resources, analyst, ..
+    } = session.clone();
     let TableName { owner, table } = to;
-    let (number, run) = (NEXT_NUMBER.fetch_add(1, Relaxed), session.purpose.run.clone());
-    let delivery = Delivery { number, table: table.clone(), sql: request.source.text(), run };
-    let step = |step| broker::Request::Deliver { analyst, delivery: delivery.clone(), step };
+    let number = NEXT_NUMBER.fetch_add(1, Relaxed);
+    let run = session.purpose.run.clone();
+    let delivery = Delivery {
+        number,
+        table: table.clone(),
+        sql: request.source.text(),
+        run,
+    };
+    let step = |step| broker::Request::Deliver {
+        analyst,
+        delivery: delivery.clone(),
+        step,
+    };
     resources.owners.require(&owner, step(Step::Offer)).await?;
 
     let mut running = steps::start_statement(session, request).await?;
     let schema = plain_schema(&running.schema());
     check_columns(&schema)?;
-    let memory = MemoryConsumer::new("the delivery").register(&resources.state.runtime_env().memory_pool);
-    let (mut files, mut next) = (Vec::new(), running.next().await?);
+    let memory =
+        MemoryConsumer::new("the delivery").register(&resources.state.runtime_env().memory_pool);
+    let mut files = Vec::new();
+    let mut next = running.next().await?;
     // A result with no rows gets a file too, so that other readers find its columns.
     while next.is_some() || files.is_empty() {
         let Reply::NewFile(new) = resources.owners.ask(&owner, step(Step::NewFile)).await? else {
@@ -56,17 +85,41 @@ async fn write(session: Session, request: Request, to: TableName) -> Result<(Inp
         files.push(file.finish().await?);
     }
     let trailer = running.finish();
-    match resources.owners.ask(&owner, step(Step::Commit { schema, files, inputs: trailer.inputs.clone() })).await? {
-        Reply::Committed(version) => Ok((Input { owner, table, version }, trailer)),
+    match resources
+        .owners
+        .ask(
+            &owner,
+            step(Step::Commit {
+                schema,
+                files,
+                inputs: trailer.inputs.clone(),
+            }),
+        )
+        .await?
+    {
+        Reply::Committed(version) => Ok((
+            Input {
+                owner,
+                table,
+                version,
+            },
+            trailer,
+        )),
         _ => Err(unexpected(&owner)),
     }
 }
 
 fn table_name(session: &Session, target: &str) -> Result<TableName> {
-    let wrong = |cause: &dyn std::fmt::Display| Error::new(Kind::Sql, format_args!("cannot deliver: {cause}"));
-    let (owner, table) = target.split_once('.').ok_or_else(|| wrong(&"name the table as OWNER.TABLE"))?;
-    let [owner, table] = [owner, table].map(|name| name.parse::<Name>().map_err(|error| wrong(&error)));
-    let (owner, table) = (owner?, table?);
+    let wrong = |cause: &dyn std::fmt::Display| {
+        Error::new(Kind::Sql, format_args!("cannot deliver: {cause}"))
+    };
+    let (owner, table) = target
+        .split_once('.')
+        .ok_or_else(|| wrong(&"name the table as OWNER.TABLE"))?;
+    let [owner, table] =
+        [owner, table].map(|name| name.parse::<Name>().map_err(|error| wrong(&error)));
+    let owner = owner?;
+    let table = table?;
     match session.resources.host.owners().any(|known| *known == owner) {
         true => Ok(TableName { owner, table }),
         false => Err(wrong(&format_args!("no owner is named {owner}"))),
@@ -76,10 +129,20 @@ fn table_name(session: &Session, target: &str) -> Result<TableName> {
 /// A table's columns are matched by name.
 fn check_columns(schema: &Schema) -> Result<()> {
     let mut seen = HashSet::new();
-    let cause = match schema.fields().iter().find(|field| !seen.insert(field.name())) {
-        Some(field) => format!("the result has two columns named {:?}: rename one with AS", field.name()),
+    let cause = match schema
+        .fields()
+        .iter()
+        .find(|field| !seen.insert(field.name()))
+    {
+        Some(field) => format!(
+            "the result has two columns named {:?}: rename one with AS",
+            field.name()
+        ),
         None if schema.fields().is_empty() => "the statement has no result".to_owned(),
         None => return Ok(()),
     };
-    Err(Error::new(Kind::Sql, format_args!("cannot deliver: {cause}")))
+    Err(Error::new(
+        Kind::Sql,
+        format_args!("cannot deliver: {cause}"),
+    ))
 }

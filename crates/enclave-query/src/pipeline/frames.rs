@@ -18,8 +18,16 @@ pub(crate) async fn lazy_frame(session: Session, reference: TableReference) -> R
     let names = Names::resolve(&session, std::slice::from_ref(&reference)).await?;
     let sql = format!("DESCRIBE {}", reference.to_quoted_string());
     let state = plan::grant_names(&session, &sql, names).await?.state;
-    let table = state.schema_for_ref(reference.clone())?.table(reference.table()).await?;
-    let table = table.ok_or_else(|| Error::new(Kind::Sql, format_args!("there is no table named {reference}")))?;
+    let table = state
+        .schema_for_ref(reference.clone())?
+        .table(reference.table())
+        .await?;
+    let table = table.ok_or_else(|| {
+        Error::new(
+            Kind::Sql,
+            format_args!("there is no table named {reference}"),
+        )
+    })?;
     let plan = LogicalPlanBuilder::scan(reference, provider_as_source(table), None)?.build()?;
     // The frame's state holds no grant, so each run of it must ask for one.
     Ok(DataFrame::new(session.state()?, plan))
@@ -29,13 +37,19 @@ pub(crate) async fn lazy_frame(session: Session, reference: TableReference) -> R
 pub(crate) async fn loaded_frame(session: Session, reference: TableReference) -> Result<DataFrame> {
     let (state, plan) = lazy_frame(session.clone(), reference).await?.into_parts();
     let not_a_table = || Error::new(Kind::Sql, "only a table can be loaded, not a view");
-    let LogicalPlan::TableScan(scan) = &plan else { return Err(not_a_table()) };
+    let LogicalPlan::TableScan(scan) = &plan else {
+        return Err(not_a_table());
+    };
     let provider = source_as_provider(&scan.source)?;
     let table = provider.downcast_ref::<Table>().ok_or_else(not_a_table)?;
 
     let request = Source::Plan(Box::new(plan.clone())).into();
     let (batches, trailer, reservation) = steps::start(session, request).await?.collect().await?;
     let loaded = table.loaded(batches, trailer.inputs[0].version, reservation)?;
-    let plan = LogicalPlanBuilder::scan(scan.table_name.clone(), provider_as_source(Arc::new(loaded)), None)?;
+    let plan = LogicalPlanBuilder::scan(
+        scan.table_name.clone(),
+        provider_as_source(Arc::new(loaded)),
+        None,
+    )?;
     Ok(DataFrame::new(state, plan.build()?))
 }

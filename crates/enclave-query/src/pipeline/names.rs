@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::catalog::{
-    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList, MemorySchemaProvider,
-    TableProvider,
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
+    MemorySchemaProvider, TableProvider,
 };
 use datafusion::common::TableReference;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -37,11 +37,23 @@ pub(super) struct Names {
 impl Names {
     pub(super) async fn resolve(session: &Session, references: &[TableReference]) -> Result<Self> {
         let views = session.definitions().views.clone();
-        let mut names = Self { views, ..Self::default() };
+        let mut names = Self {
+            views,
+            ..Self::default()
+        };
         let mut listing = None;
         for reference in references {
-            let unknown = || Error::new(Kind::Sql, format_args!("there is no table named {reference}"));
-            match (reference.catalog().unwrap_or(CATALOG), reference.schema(), reference.table()) {
+            let unknown = || {
+                Error::new(
+                    Kind::Sql,
+                    format_args!("there is no table named {reference}"),
+                )
+            };
+            match (
+                reference.catalog().unwrap_or(CATALOG),
+                reference.schema(),
+                reference.table(),
+            ) {
                 (CATALOG, Some(INFORMATION_SCHEMA), _) if names.listed.is_empty() => {
                     names.listed = session.tables().await?
                 }
@@ -51,21 +63,35 @@ impl Names {
                 }
                 (CATALOG, None, text) => {
                     let table: Name = text.parse().map_err(|_| unknown())?;
-                    let owner = owner_of(session, &table, &mut listing).await?.ok_or_else(unknown)?;
-                    names.tables.insert(TableName { owner: owner.clone(), table: table.clone() });
-                    names.bare.insert(text.to_owned(), TableName { owner, table });
+                    let owner = owner_of(session, &table, &mut listing)
+                        .await?
+                        .ok_or_else(unknown)?;
+                    names.tables.insert(TableName {
+                        owner: owner.clone(),
+                        table: table.clone(),
+                    });
+                    names
+                        .bare
+                        .insert(text.to_owned(), TableName { owner, table });
                 }
                 (CATALOG, Some(owner), table) => {
-                    let owner =
-                        session.resources.host.owners().find(|known| known.as_str() == owner).ok_or_else(|| {
+                    let owner = session
+                        .resources
+                        .host
+                        .owners()
+                        .find(|known| known.as_str() == owner)
+                        .ok_or_else(|| {
                             Error::new(
                                 Kind::Sql,
-                                format_args!("there is no table named {reference}: no owner is named {owner}"),
+                                format_args!(
+                                    "there is no table named {reference}: no owner is named {owner}"
+                                ),
                             )
                         })?;
-                    names
-                        .tables
-                        .insert(TableName { owner: owner.clone(), table: table.parse().map_err(|_| unknown())? });
+                    names.tables.insert(TableName {
+                        owner: owner.clone(),
+                        table: table.parse().map_err(|_| unknown())?,
+                    });
                 }
                 _ => return Err(unknown()),
             }
@@ -73,31 +99,57 @@ impl Names {
         Ok(names)
     }
 
-    pub(super) fn catalog(self, session: &Session, grant: &Grant) -> Result<Arc<dyn CatalogProviderList>> {
+    pub(super) fn catalog(
+        self,
+        session: &Session,
+        grant: &Grant,
+    ) -> Result<Arc<dyn CatalogProviderList>> {
         let catalog = MemoryCatalogProvider::new();
         catalog.register_schema(SESSION_SCHEMA, Arc::new(MemorySchemaProvider::new()))?;
         let add = |schema: &str, name: &str, table: Arc<dyn TableProvider>| -> Result<()> {
             if catalog.schema(schema).is_none() {
                 catalog.register_schema(schema, Arc::new(MemorySchemaProvider::new()))?;
             }
-            if let Some(schema) = catalog.schema(schema).filter(|schema| !schema.table_exist(name)) {
+            if let Some(schema) = catalog
+                .schema(schema)
+                .filter(|schema| !schema.table_exist(name))
+            {
                 schema.register_table(name.to_owned(), table)?;
             }
             Ok(())
         };
-        let table = |name: &TableName, schema: &SchemaRef| Arc::new(Table::new(session, name.clone(), schema.clone()));
+        let table = |name: &TableName, schema: &SchemaRef| {
+            Arc::new(Table::new(session, name.clone(), schema.clone()))
+        };
 
         let qualified = self.tables.iter().map(|name| (name.owner.as_str(), name));
-        for (schema, name) in qualified.chain(self.bare.values().map(|name| (SESSION_SCHEMA, name))) {
+        for (schema, name) in qualified.chain(self.bare.values().map(|name| (SESSION_SCHEMA, name)))
+        {
             if let Some(granted) = grant.table(name) {
-                add(schema, name.table.as_str(), table(name, &granted.manifest.schema))?;
+                add(
+                    schema,
+                    name.table.as_str(),
+                    table(name, &granted.manifest.schema),
+                )?;
             }
         }
-        for TableSummary { owner, name, schema, .. } in &self.listed {
+        for TableSummary {
+            owner,
+            name,
+            schema,
+            ..
+        } in &self.listed
+        {
             add(
                 owner.as_str(),
                 name.as_str(),
-                table(&TableName { owner: owner.clone(), table: name.clone() }, schema),
+                table(
+                    &TableName {
+                        owner: owner.clone(),
+                        table: name.clone(),
+                    },
+                    schema,
+                ),
             )?;
         }
         for (name, view) in self.views {
@@ -111,36 +163,59 @@ impl Names {
 
 /// The one owner that has `table`.
 ///
-/// Every owner must answer. Otherwise the host could change what a name means, by keeping one of them from answering.
-async fn owner_of(session: &Session, table: &Name, listing: &mut Option<Vec<TableSummary>>) -> Result<Option<Name>> {
+/// Every owner must answer. Otherwise the host could change what a name means, by keeping one of
+/// them from answering.
+async fn owner_of(
+    session: &Session,
+    table: &Name,
+    listing: &mut Option<Vec<TableSummary>>,
+) -> Result<Option<Name>> {
     let resources = &session.resources;
     if let [only] = resources.host.owners().collect::<Vec<_>>()[..] {
         return Ok(Some(only.clone()));
     }
     // An approved query reads tables that no listing shows.
     if let Some(run) = &session.purpose.run {
-        let cause = format!("query {}: several owners have approved it, so it must write OWNER.{table}", run.query);
-        return session.sole_approver.clone().map(Some).ok_or_else(|| Error::new(Kind::Refused, cause));
+        let cause = format!(
+            "query {}: several owners have approved it, so it must write OWNER.{table}",
+            run.query
+        );
+        return session
+            .sole_approver
+            .clone()
+            .map(Some)
+            .ok_or_else(|| Error::new(Kind::Refused, cause));
     }
     if listing.is_none() {
-        let listings =
-            resources.owners.listings(session.analyst).await.and_then(|all| all.into_iter().collect::<Result<Vec<_>>>());
+        let listings = resources
+            .owners
+            .listings(session.analyst)
+            .await
+            .and_then(|all| all.into_iter().collect::<Result<Vec<_>>>());
         *listing = Some(
             listings
                 .map_err(|error| {
                     Error::new(
                         error.kind(),
-                        format_args!("{} (asked who has {table}; `OWNER.{table}` asks only one)", error.detail()),
+                        format_args!(
+                            "{} (asked who has {table}; `OWNER.{table}` asks only one)",
+                            error.detail()
+                        ),
                     )
                 })?
                 .concat(),
         );
     }
-    let mut owners = listing.iter().flatten().filter(|listed| listed.name == *table).map(|listed| &listed.owner);
+    let mut owners = listing
+        .iter()
+        .flatten()
+        .filter(|listed| listed.name == *table)
+        .map(|listed| &listed.owner);
     match (owners.next(), owners.next()) {
-        (Some(one), Some(other)) => {
-            Err(Error::new(Kind::Sql, format_args!("{table} is ambiguous: write {one}.{table} or {other}.{table}")))
-        }
+        (Some(one), Some(other)) => Err(Error::new(
+            Kind::Sql,
+            format_args!("{table} is ambiguous: write {one}.{table} or {other}.{table}"),
+        )),
         (owner, _) => Ok(owner.cloned()),
     }
 }
@@ -152,8 +227,19 @@ pub(super) fn tables_in(plan: &LogicalPlan) -> Result<BTreeSet<TableName>> {
         if let LogicalPlan::TableScan(scan) = node
             && let Ok(provider) = source_as_provider(&scan.source)
         {
-            tables.extend(provider.downcast_ref::<Table>().map(|table| table.name().clone()));
-            tables.extend(provider.get_logical_plan().map(|view| tables_in(&view)).transpose()?.into_iter().flatten());
+            tables.extend(
+                provider
+                    .downcast_ref::<Table>()
+                    .map(|table| table.name().clone()),
+            );
+            tables.extend(
+                provider
+                    .get_logical_plan()
+                    .map(|view| tables_in(&view))
+                    .transpose()?
+                    .into_iter()
+                    .flatten(),
+            );
         }
         Ok(TreeNodeRecursion::Continue)
     })?;

@@ -17,7 +17,9 @@ use crate::{Error, Result};
 const REBUILT_BATCH_ROWS: usize = 8192;
 
 /// The same batches, once the first has come. An error before that can still be tried again.
-pub(super) async fn with_first_batch(mut batches: SendableRecordBatchStream) -> Result<SendableRecordBatchStream> {
+pub(super) async fn with_first_batch(
+    mut batches: SendableRecordBatchStream,
+) -> Result<SendableRecordBatchStream> {
     let schema = batches.schema();
     let first = batches.try_next().await?;
     let all = stream::iter(first.map(|first| stream::iter([Ok(first)]).chain(batches))).flatten();
@@ -26,8 +28,8 @@ pub(super) async fn with_first_batch(mut batches: SendableRecordBatchStream) -> 
 
 /// Takes in a whole result, and then gives it out again, built afresh from its values alone.
 ///
-/// Batches as they come would tell more: where an error struck, how many rows a filter dropped from each, and, in the
-/// bytes under a null, the very value that a `CASE` or `NULLIF` was to hide.
+/// Batches as they come would tell more: where an error struck, how many rows a filter dropped from
+/// each, and, in the bytes under a null, the very value that a `CASE` or `NULLIF` was to hide.
 pub(super) async fn rebuild(
     mut batches: SendableRecordBatchStream,
     reservation: MemoryReservation,
@@ -36,7 +38,10 @@ pub(super) async fn rebuild(
     if schema.fields().is_empty() {
         return Err(Error::new(Kind::Sql, "the result has no columns"));
     }
-    let fields = schema.fields().iter().map(|field| SortField::new(field.data_type().clone()));
+    let fields = schema
+        .fields()
+        .iter()
+        .map(|field| SortField::new(field.data_type().clone()));
     let converter = RowConverter::new(fields.collect())?;
     let mut rows = converter.empty_rows(0, 0);
     while let Some(batch) = batches.try_next().await? {
@@ -55,21 +60,38 @@ pub(super) async fn rebuild(
     Ok(Box::pin(RecordBatchStreamAdapter::new(schema, batches)))
 }
 
-/// The schema without views and dictionaries. Those share buffers with rows that the query left out, and IPC would send
-/// the buffers whole.
+/// The schema without views and dictionaries. Those share buffers with rows that the query left
+/// out, and IPC would send the buffers whole.
 pub fn plain_schema(schema: &Schema) -> SchemaRef {
-    Arc::new(Schema::new(schema.fields().iter().map(plain_field).collect::<Vec<_>>()))
+    Arc::new(Schema::new(
+        schema.fields().iter().map(plain_field).collect::<Vec<_>>(),
+    ))
 }
 
 /// Casts a batch to its [`plain_schema`].
 pub fn plain_batch(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-    let columns = batch.columns().iter().zip(schema.fields()).map(|(column, field)| cast(column, field.data_type()));
-    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows())).with_match_field_names(false);
-    Ok(RecordBatch::try_new_with_options(schema.clone(), columns.collect::<Result<_, _>>()?, &options)?)
+    let columns = batch
+        .columns()
+        .iter()
+        .zip(schema.fields())
+        .map(|(column, field)| cast(column, field.data_type()));
+    let options = RecordBatchOptions::new()
+        .with_row_count(Some(batch.num_rows()))
+        .with_match_field_names(false);
+    Ok(RecordBatch::try_new_with_options(
+        schema.clone(),
+        columns.collect::<Result<_, _>>()?,
+        &options,
+    )?)
 }
 
 fn plain_field(field: &FieldRef) -> FieldRef {
-    Arc::new(field.as_ref().clone().with_data_type(plain(field.data_type())))
+    Arc::new(
+        field
+            .as_ref()
+            .clone()
+            .with_data_type(plain(field.data_type())),
+    )
 }
 
 fn plain(kind: &DataType) -> DataType {
@@ -79,8 +101,12 @@ fn plain(kind: &DataType) -> DataType {
         DataType::Dictionary(_, values) => plain(values),
         DataType::RunEndEncoded(_, values) => plain(values.data_type()),
         DataType::List(item) | DataType::ListView(item) => DataType::List(plain_field(item)),
-        DataType::LargeList(item) | DataType::LargeListView(item) => DataType::LargeList(plain_field(item)),
-        DataType::FixedSizeList(item, length) => DataType::FixedSizeList(plain_field(item), *length),
+        DataType::LargeList(item) | DataType::LargeListView(item) => {
+            DataType::LargeList(plain_field(item))
+        }
+        DataType::FixedSizeList(item, length) => {
+            DataType::FixedSizeList(plain_field(item), *length)
+        }
         DataType::Map(entries, is_sorted) => DataType::Map(plain_field(entries), *is_sorted),
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(plain_field).collect()),
         other => other.clone(),

@@ -19,15 +19,21 @@ pub(super) fn statement(state: &SessionState, sql: &str) -> Result<Statement> {
 }
 
 /// The tables and views that a statement reads.
-pub(super) fn references(state: &SessionState, statement: &Statement) -> Result<Vec<TableReference>> {
+pub(super) fn references(
+    state: &SessionState,
+    statement: &Statement,
+) -> Result<Vec<TableReference>> {
     let mut references = match innermost(statement)? {
         // The new view's own name is not among what it reads.
-        ast::Statement::CreateView(view) => state
-            .resolve_table_references(&Statement::Statement(Box::new(ast::Statement::Query(view.query.clone()))))?,
+        ast::Statement::CreateView(view) => state.resolve_table_references(
+            &Statement::Statement(Box::new(ast::Statement::Query(view.query.clone()))),
+        )?,
         ast::Statement::Drop { .. } => Vec::new(),
         _ => state.resolve_table_references(statement)?,
     };
-    references.retain(|name| name.schema().is_some() || !state.table_functions().contains_key(name.table()));
+    references.retain(|name| {
+        name.schema().is_some() || !state.table_functions().contains_key(name.table())
+    });
     Ok(references)
 }
 
@@ -39,7 +45,10 @@ fn innermost(statement: &Statement) -> Result<&ast::Statement> {
         Statement::Statement(statement) => match &**statement {
             Sql::Query(_)
             | Sql::CreateView(_)
-            | Sql::Drop { object_type: ObjectType::View, .. }
+            | Sql::Drop {
+                object_type: ObjectType::View,
+                ..
+            }
             | Sql::Set(_)
             | Sql::Explain { .. }
             | Sql::ExplainTable { .. }

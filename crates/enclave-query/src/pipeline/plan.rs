@@ -21,7 +21,10 @@ pub(super) struct Granted {
     pub(super) state: SessionState,
 }
 
-pub(super) async fn logical_plan(session: &Session, source: &Source) -> Result<(LogicalPlan, Granted)> {
+pub(super) async fn logical_plan(
+    session: &Session,
+    source: &Source,
+) -> Result<(LogicalPlan, Granted)> {
     match source {
         Source::Plan(plan) => {
             let granted = grant(session, &source.text(), &tables_in(plan)?).await?;
@@ -36,7 +39,10 @@ pub(super) async fn logical_plan(session: &Session, source: &Source) -> Result<(
             limits::check_plan(&plan)?;
             Ok((plan, granted))
         }
-        Source::Approved(_) => Err(Error::new(Kind::Internal, "an approved query has no plan to show")),
+        Source::Approved(_) => Err(Error::new(
+            Kind::Internal,
+            "an approved query has no plan to show",
+        )),
     }
 }
 
@@ -51,10 +57,14 @@ pub(super) async fn grant_names(session: &Session, sql: &str, names: Names) -> R
 async fn grant(session: &Session, sql: &str, tables: &BTreeSet<TableName>) -> Result<Granted> {
     let resources = &session.resources;
     let meter = Meter::start();
-    let grant = resources.owners.grant(session.analyst, sql, &session.purpose, tables).await?;
+    let grant = resources
+        .owners
+        .grant(session.analyst, sql, &session.purpose, tables)
+        .await?;
     let mut state = session.state()?;
     state.mark_start_execution();
-    state.execution_props_mut().query_execution_start_time = Some(DateTime::from_timestamp_nanos(grant.time));
+    state.execution_props_mut().query_execution_start_time =
+        Some(DateTime::from_timestamp_nanos(grant.time));
     let execution = resources.execution(grant, meter);
     state.config_mut().set_extension(execution.clone());
     Ok(Granted { execution, state })

@@ -48,12 +48,20 @@ pub(crate) struct Released {
 impl Disclosure {
     /// What is known before there is a grant.
     pub(super) fn of_purpose(purpose: &Purpose) -> Self {
-        if purpose.run.is_some() { Self::ResultOnly } else { Self::Everything }
+        if purpose.run.is_some() {
+            Self::ResultOnly
+        } else {
+            Self::Everything
+        }
     }
 
     /// The same, less whatever the grant withholds.
     pub(super) fn under(self, grant: &Grant) -> Self {
-        if grant.is_partial() { self.max(Self::GrantedColumns) } else { self }
+        if grant.is_partial() {
+            self.max(Self::GrantedColumns)
+        } else {
+            self
+        }
     }
 
     pub(super) fn shows_files(self) -> bool {
@@ -66,32 +74,52 @@ impl Disclosure {
     }
 
     /// Starts a query, and lets out what may be known of it.
-    pub(super) async fn release(self, start: impl Future<Output = Result<Running>>) -> Result<Released> {
+    pub(super) async fn release(
+        self,
+        start: impl Future<Output = Result<Running>>,
+    ) -> Result<Released> {
         let release = async {
-            let Running { mut batches, execution, pool } = start.await?;
+            let Running {
+                mut batches,
+                execution,
+                pool,
+            } = start.await?;
             let reservation = MemoryConsumer::new("the result").register(&pool);
             if self == Self::ResultOnly {
                 batches = output::rebuild(batches, reservation.new_empty()).await?;
             }
             let schema = batches.schema();
-            Ok(Released { schema, batches: batches.fuse(), rows: 0, execution, reservation, disclosure: self })
+            Ok(Released {
+                schema,
+                batches: batches.fuse(),
+                rows: 0,
+                execution,
+                reservation,
+                disclosure: self,
+            })
         };
         self.guard(release).await
     }
 
     /// Does work whose error, or whose panic, could tell too much.
     pub(super) async fn guard<T>(self, work: impl Future<Output = Result<T>>) -> Result<T> {
-        caught(work).await.flatten().map_err(|error| self.error(error))
+        caught(work)
+            .await
+            .flatten()
+            .map_err(|error| self.error(error))
     }
 
     /// What may be told of an error. A refusal is an owner's doing, and the host has itself caused
     /// or seen a failure of storage. Under `ResultOnly`, all that the data could cause are alike.
     pub(super) fn error(self, error: Error) -> Error {
-        const FILE: &str = "a file cannot be used; which and why is withheld, as only some columns are granted";
+        const FILE: &str =
+            "a file cannot be used; which and why is withheld, as only some columns are granted";
         const CAUSE: &str = "the approved query failed, and the cause is withheld";
         match (self, error.kind()) {
             (Self::Everything, _) | (_, Kind::Refused) => error,
-            (Self::GrantedColumns, kind @ (Kind::Integrity | Kind::Storage)) => Error::new(kind, FILE),
+            (Self::GrantedColumns, kind @ (Kind::Integrity | Kind::Storage)) => {
+                Error::new(kind, FILE)
+            }
             (Self::GrantedColumns, _) => error,
             (Self::ResultOnly, kind @ (Kind::Integrity | Kind::Storage)) => Error::new(kind, CAUSE),
             (Self::ResultOnly, _) => Error::new(Kind::Sql, CAUSE),
@@ -105,13 +133,18 @@ impl Released {
     }
 
     pub(crate) async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let batch = self.disclosure.guard(async { Ok(self.batches.try_next().await?) }).await?;
+        let batch = self
+            .disclosure
+            .guard(async { Ok(self.batches.try_next().await?) })
+            .await?;
         self.rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
         Ok(batch)
     }
 
     /// Returns the batches, with the reservation that counts them against the budget.
-    pub(crate) async fn collect(mut self) -> Result<(Vec<RecordBatch>, Trailer, MemoryReservation)> {
+    pub(crate) async fn collect(
+        mut self,
+    ) -> Result<(Vec<RecordBatch>, Trailer, MemoryReservation)> {
         let mut batches = Vec::new();
         let mut footprint = Footprint::default();
         while let Some(batch) = self.next().await? {

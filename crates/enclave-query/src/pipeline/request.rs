@@ -28,7 +28,10 @@ pub(crate) struct Call {
 
 impl From<Source> for Request {
     fn from(source: Source) -> Self {
-        Self { source, parameters: BTreeMap::new() }
+        Self {
+            source,
+            parameters: BTreeMap::new(),
+        }
     }
 }
 

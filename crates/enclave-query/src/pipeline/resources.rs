@@ -25,13 +25,17 @@ pub(crate) struct Resources {
 impl Resources {
     pub(crate) fn new(options: Options) -> Result<Self> {
         if options.threads == Some(0) || options.batch_size == Some(0) {
-            return Err(Error::new(Kind::Internal, "the threads and the batch size must be at least 1"));
+            return Err(Error::new(
+                Kind::Internal,
+                "the threads and the batch size must be at least 1",
+            ));
         }
         let host = Host::get(options.threads)?;
         host.require_owners(&options.owners)?;
         let memory = memory::budget(options.memory);
         let cache = Arc::new(Cache::new(options.cache.unwrap_or(memory / 2).min(memory)));
-        let own_functions = options.scalars.len() + options.aggregates.len() + options.windows.len();
+        let own_functions =
+            options.scalars.len() + options.aggregates.len() + options.windows.len();
         Ok(Self {
             host,
             owners: Arc::new(Owners::new(host)),
@@ -44,6 +48,12 @@ impl Resources {
 
     /// `meter` has run since the grant was asked for.
     pub(super) fn execution(&self, grant: Grant, meter: Meter) -> Arc<Execution> {
-        Arc::new(Execution::new(grant, meter, self.host, self.owners.clone(), self.cache.clone()))
+        Arc::new(Execution::new(
+            grant,
+            meter,
+            self.host,
+            self.owners.clone(),
+            self.cache.clone(),
+        ))
     }
 }

@@ -35,21 +35,29 @@ pub(super) async fn start(
     let pool = granted.state.runtime_env().memory_pool.clone();
     let reserved = pool.reserved();
 
-    let batches = match caught(attempt(resources, &plan, &granted, may_use_workers)).await.flatten() {
+    let batches = match caught(attempt(resources, &plan, &granted, may_use_workers))
+        .await
+        .flatten()
+    {
         Err(error) if error.kind() == Kind::Memory => {
-            // The failed attempt's tasks have been aborted, and free their memory when they are next scheduled.
-            // Other queries may have taken some since, so the wait is bounded.
+            // The failed attempt's tasks have been aborted, and free their memory when they are
+            // next scheduled. Other queries may have taken some since, so the wait is bounded.
             for _ in (0..50).take_while(|&turn| turn == 0 || pool.reserved() > reserved) {
                 tokio::time::sleep(Duration::from_millis(20)).await;
             }
-            // Only now have its scans stopped filling the cache, whose pieces would keep the heap fragmented.
+            // Only now have its scans stopped filling the cache, whose pieces would keep the heap
+            // fragmented.
             resources.cache.shrink_to(0);
             settings::use_low_memory_plan(granted.state.config_mut());
             attempt(resources, &plan, &granted, may_use_workers).await?
         }
         outcome => outcome?,
     };
-    Ok(Running { batches, execution: granted.execution, pool })
+    Ok(Running {
+        batches,
+        execution: granted.execution,
+        pool,
+    })
 }
 
 async fn attempt(
@@ -71,6 +79,10 @@ use super::workers::coordinate as on_workers;
 
 /// A plain process has no workers.
 #[cfg(not(target_env = "sgx"))]
-async fn on_workers(_: &Resources, _: &LogicalPlan, _: &Granted) -> Result<Option<SendableRecordBatchStream>> {
+async fn on_workers(
+    _: &Resources,
+    _: &LogicalPlan,
+    _: &Granted,
+) -> Result<Option<SendableRecordBatchStream>> {
     Ok(None)
 }

@@ -35,11 +35,21 @@ pub(super) struct Definitions {
 
 impl Session {
     pub(crate) fn new(resources: Arc<Resources>, analyst: Option<PublicKey>) -> Self {
-        Self { resources, analyst, purpose: Arc::default(), sole_approver: None, definitions: Arc::default() }
+        Self {
+            resources,
+            analyst,
+            purpose: Arc::default(),
+            sole_approver: None,
+            definitions: Arc::default(),
+        }
     }
 
     pub(super) fn with_purpose(self, purpose: Purpose, sole_approver: Option<Name>) -> Self {
-        Self { purpose: Arc::new(purpose), sole_approver, ..self }
+        Self {
+            purpose: Arc::new(purpose),
+            sole_approver,
+            ..self
+        }
     }
 
     /// The tables that the owners would grant.
@@ -61,6 +71,8 @@ impl Session {
     }
 
     pub(super) fn definitions(&self) -> MutexGuard<'_, Definitions> {
-        self.definitions.lock().unwrap_or_else(PoisonError::into_inner)
+        self.definitions
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -1,12 +1,13 @@
 //! How DataFusion is set up, and which of its settings SQL may change.
 
-
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::timezone::Tz;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
-use datafusion::execution::object_store::{DefaultObjectStoreRegistry, ObjectStoreRegistry, ObjectStoreUrl};
+use datafusion::execution::object_store::{
+    DefaultObjectStoreRegistry, ObjectStoreRegistry, ObjectStoreUrl,
+};
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
@@ -29,13 +30,19 @@ pub(super) const SESSION_SCHEMA: &str = "$session";
 const BATCH_SIZE: usize = 8192;
 const LOW_MEMORY_BATCH_SIZE: usize = 1024;
 
-/// How many sorted runs are merged at once. With no limit, one merge would take all the memory that is free.
+/// How many sorted runs are merged at once. With no limit, one merge would take all the memory that
+/// is free.
 const MERGE_FAN_IN: usize = 16;
 
 pub(crate) const TIME_ZONE: &str = "datafusion.execution.time_zone";
 
-/// The settings that change only what a statement means or how a plan is shown, and so cost no one else anything.
-const SETTABLE: [&str; 3] = [TIME_ZONE, "datafusion.sql_parser.default_null_ordering", "datafusion.explain."];
+/// The settings that change only what a statement means or how a plan is shown, and so cost no one
+/// else anything.
+const SETTABLE: [&str; 3] = [
+    TIME_ZONE,
+    "datafusion.sql_parser.default_null_ordering",
+    "datafusion.explain.",
+];
 
 /// What a program chooses for its engine. [`EngineBuilder`](crate::EngineBuilder) explains each.
 #[derive(Debug, Clone, Default)]
@@ -77,7 +84,11 @@ pub(super) fn state(
     if options.is_plain {
         config.set_extension(Arc::new(PlainPath));
     }
-    let passes = if options.is_plain { Passes::Required } else { Passes::All };
+    let passes = if options.is_plain {
+        Passes::Required
+    } else {
+        Passes::All
+    };
     let mut state = SessionStateBuilder::new()
         .with_config(config)
         .with_default_features()
@@ -100,7 +111,10 @@ fn config(threads: usize, memory: usize, batch_size: usize) -> SessionConfig {
     let mut config = SessionConfig::new()
         .with_target_partitions(threads)
         .with_batch_size(batch_size)
-        .set_usize("datafusion.sql_parser.recursion_limit", 3 * limits::MAX_NESTING);
+        .set_usize(
+            "datafusion.sql_parser.recursion_limit",
+            3 * limits::MAX_NESTING,
+        );
     let options = config.options_mut();
     // As in the standard, 0.1 is exact.
     options.sql_parser.parse_float_as_decimal = true;
@@ -109,14 +123,18 @@ fn config(threads: usize, memory: usize, batch_size: usize) -> SessionConfig {
     // Threads share one hash table, which saves repartitioning the larger side.
     options.optimizer.hash_join_single_partition_threshold = 256 << 20;
     options.optimizer.hash_join_single_partition_threshold_rows = (32 << 20) / threads.clamp(2, 8);
-    // An array with a place for every integer key is probed several times as quickly as a hash table or a list.
+    // An array with a place for every integer key is probed several times as quickly as a hash
+    // table or a list.
     options.execution.perfect_hash_join_min_key_density = 0.005;
     options.execution.perfect_hash_join_small_build_threshold = (memory / 1024).min(4 << 20);
-    options.optimizer.hash_join_inlist_pushdown_max_distinct_values = 0;
+    options
+        .optimizer
+        .hash_join_inlist_pushdown_max_distinct_values = 0;
     config
 }
 
-/// Trades speed for memory: batches are small, and every join that can sorts its inputs, and so can spill.
+/// Trades speed for memory: batches are small, and every join that can sorts its inputs, and so can
+/// spill.
 pub(crate) fn use_low_memory_plan(config: &mut SessionConfig) {
     config.set_extension(Arc::new(LowMemory));
     let batch_size = config.batch_size().min(LOW_MEMORY_BATCH_SIZE);
@@ -129,7 +147,10 @@ pub(crate) fn apply(state: &mut SessionState, settings: &BTreeMap<String, String
     for (variable, value) in settings {
         if !SETTABLE.iter().any(|allowed| variable.starts_with(allowed)) {
             let allowed = SETTABLE.join(", ");
-            return Err(Error::new(Kind::Sql, format_args!("{variable} cannot be set; these can: {allowed}*")));
+            return Err(Error::new(
+                Kind::Sql,
+                format_args!("{variable} cannot be set; these can: {allowed}*"),
+            ));
         }
         if variable == TIME_ZONE {
             value.parse::<Tz>()?;
@@ -139,8 +160,9 @@ pub(crate) fn apply(state: &mut SessionState, settings: &BTreeMap<String, String
     if settings.contains_key(TIME_ZONE) {
         // Some functions keep their own copy of the time zone.
         let functions = state.scalar_functions().values();
-        let updated: Vec<_> =
-            functions.filter_map(|function| function.inner().with_updated_config(state.config_options())).collect();
+        let updated: Vec<_> = functions
+            .filter_map(|function| function.inner().with_updated_config(state.config_options()))
+            .collect();
         for function in updated {
             state.register_udf(Arc::new(function))?;
         }

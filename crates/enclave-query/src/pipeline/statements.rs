@@ -6,18 +6,25 @@ use std::sync::Arc;
 use datafusion::common::TableReference;
 use datafusion::datasource::ViewTable;
 use datafusion::execution::context::SQLOptions;
-use datafusion::logical_expr::{CreateView, DdlStatement, LogicalPlan, LogicalPlanBuilder, Statement};
+use datafusion::logical_expr::{
+    CreateView, DdlStatement, LogicalPlan, LogicalPlanBuilder, Statement,
+};
 use enclave_query_protocol::Kind;
 
 use super::{Session, limits, parse, settings};
 use crate::{Error, Result};
 
-/// Carries out such a statement, and gives an empty plan in its place. Any other plan must only read.
+/// Carries out such a statement, and gives an empty plan in its place. Any other plan must only
+/// read.
 pub(super) fn apply(session: &Session, plan: LogicalPlan) -> Result<LogicalPlan> {
     match plan {
         LogicalPlan::Ddl(DdlStatement::CreateView(view)) => create_view(session, view)?,
-        LogicalPlan::Ddl(DdlStatement::DropView(view)) => drop_view(session, &view.name, view.if_exists)?,
-        LogicalPlan::Statement(Statement::SetVariable(set)) => set_variable(session, set.variable, set.value)?,
+        LogicalPlan::Ddl(DdlStatement::DropView(view)) => {
+            drop_view(session, &view.name, view.if_exists)?
+        }
+        LogicalPlan::Statement(Statement::SetVariable(set)) => {
+            set_variable(session, set.variable, set.value)?
+        }
         query => return require_read_only(&query).map(|()| query),
     }
     Ok(LogicalPlanBuilder::empty(false).build()?)
@@ -30,7 +37,9 @@ fn create_view(session: &Session, view: CreateView) -> Result<()> {
     let refusal = match (name.schema(), views.contains_key(name.table())) {
         (Some(_), _) => format!("a view belongs to its session, so {name} must be a bare name"),
         (None, true) if !view.or_replace => format!("the view {name} exists already"),
-        (None, false) if views.len() >= limits::MAX_VIEWS => format!("a session may have {} views", views.len()),
+        (None, false) if views.len() >= limits::MAX_VIEWS => {
+            format!("a session may have {} views", views.len())
+        }
         (None, _) => {
             let table = ViewTable::new(Arc::unwrap_or_clone(view.input), view.definition);
             views.insert(name.table().to_owned(), Arc::new(table));
@@ -41,11 +50,15 @@ fn create_view(session: &Session, view: CreateView) -> Result<()> {
 }
 
 fn drop_view(session: &Session, name: &TableReference, if_exists: bool) -> Result<()> {
-    let is_dropped = name.schema().is_none() && session.definitions().views.remove(name.table()).is_some();
+    let is_dropped =
+        name.schema().is_none() && session.definitions().views.remove(name.table()).is_some();
     if is_dropped || if_exists {
         return Ok(());
     }
-    Err(Error::new(Kind::Sql, format_args!("there is no view named {name}")))
+    Err(Error::new(
+        Kind::Sql,
+        format_args!("there is no view named {name}"),
+    ))
 }
 
 fn set_variable(session: &Session, variable: String, value: String) -> Result<()> {
@@ -56,8 +69,14 @@ fn set_variable(session: &Session, variable: String, value: String) -> Result<()
 }
 
 fn require_read_only(plan: &LogicalPlan) -> Result<()> {
-    let options = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
+    let options = SQLOptions::new()
+        .with_allow_ddl(false)
+        .with_allow_dml(false)
+        .with_allow_statements(false);
     options.verify_plan(plan).map_err(|error| {
-        Error::new(Kind::Sql, format_args!("{}: {}", parse::READ_ONLY, Error::from(error).detail()))
+        Error::new(
+            Kind::Sql,
+            format_args!("{}: {}", parse::READ_ONLY, Error::from(error).detail()),
+        )
     })
 }

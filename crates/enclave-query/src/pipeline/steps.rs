@@ -17,7 +17,10 @@ pub(crate) async fn start(session: Session, request: Request) -> Result<Released
 }
 
 /// The same, once an approved query has been turned into its statement.
-pub(super) fn start_statement(session: Session, request: Request) -> BoxFuture<'static, Result<Released>> {
+pub(super) fn start_statement(
+    session: Session,
+    request: Request,
+) -> BoxFuture<'static, Result<Released>> {
     let disclosure = Disclosure::of_purpose(&session.purpose);
     let steps = async move {
         let (plan, granted) = plan::logical_plan(&session, &request.source).await?;

@@ -21,7 +21,8 @@ use crate::grants::TableName;
 use crate::scan::{Execution, Meter, Scan, ScanExec};
 use crate::{Error, Result};
 
-/// An owner's table, by name. It holds no files and no keys: each execution gets those from its own grant.
+/// An owner's table, by name. It holds no files and no keys: each execution gets those from its own
+/// grant.
 pub(super) struct Table {
     resources: Arc<Resources>,
     analyst: Option<PublicKey>,
@@ -42,7 +43,14 @@ struct Loaded {
 impl Table {
     pub(super) fn new(session: &Session, name: TableName, stored: SchemaRef) -> Self {
         let schema = view_schema(&stored);
-        Self { resources: session.resources.clone(), analyst: session.analyst, name, stored, schema, loaded: None }
+        Self {
+            resources: session.resources.clone(),
+            analyst: session.analyst,
+            name,
+            stored,
+            schema,
+            loaded: None,
+        }
     }
 
     pub(super) fn name(&self) -> &TableName {
@@ -60,18 +68,43 @@ impl Table {
         for (index, batch) in (0..partitions.len()).cycle().zip(batches) {
             partitions[index].push(batch);
         }
-        let loaded =
-            Loaded { rows: MemTable::try_new(self.schema.clone(), partitions)?, version, _reservation: reservation };
-        let Self { resources, analyst, name, stored, schema, .. } = self;
-        let (resources, name, stored, schema) = (resources.clone(), name.clone(), stored.clone(), schema.clone());
-        Ok(Self { resources, analyst: *analyst, name, stored, schema, loaded: Some(loaded) })
+        let loaded = Loaded {
+            rows: MemTable::try_new(self.schema.clone(), partitions)?,
+            version,
+            _reservation: reservation,
+        };
+        let Self {
+            resources,
+            analyst,
+            name,
+            stored,
+            schema,
+            ..
+        } = self;
+        let resources = resources.clone();
+        let name = name.clone();
+        let stored = stored.clone();
+        let schema = schema.clone();
+        Ok(Self {
+            resources,
+            analyst: *analyst,
+            name,
+            stored,
+            schema,
+            loaded: Some(loaded),
+        })
     }
 
     /// A data frame that DataFusion runs by itself belongs to no execution, and so starts one.
     async fn own_execution(&self) -> Result<Arc<Execution>> {
-        let (meter, tables) = (Meter::start(), [self.name.clone()].into());
+        let meter = Meter::start();
+        let tables = [self.name.clone()].into();
         let sql = format!("TableScan: {}", self.name);
-        let grant = self.resources.owners.grant(self.analyst, &sql, &Purpose::default(), &tables).await?;
+        let grant = self
+            .resources
+            .owners
+            .grant(self.analyst, &sql, &Purpose::default(), &tables)
+            .await?;
         Ok(self.resources.execution(grant, meter))
     }
 }
@@ -101,11 +134,15 @@ impl TableProvider for Table {
         limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         if let Some(execution) = state.config().get_extension() {
-            return Ok(self.plan(execution, state, projection, filters, limit).await?);
+            return Ok(self
+                .plan(execution, state, projection, filters, limit)
+                .await?);
         }
         let execution = self.own_execution().await?;
         let disclosure = Disclosure::Everything.under(&execution.grant);
-        Ok(disclosure.guard(self.plan(execution, state, projection, filters, limit)).await?)
+        Ok(disclosure
+            .guard(self.plan(execution, state, projection, filters, limit))
+            .await?)
     }
 }
 
@@ -120,8 +157,18 @@ impl Table {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let name = &self.name;
         let table = execution.grant.table(name).cloned();
-        let table = table.ok_or_else(|| Error::new(Kind::Refused, format_args!("the grant does not cover {name}")))?;
-        let stale = |what| Error::new(Kind::Sql, format_args!("{name} has {what}: make the view or data frame again"));
+        let table = table.ok_or_else(|| {
+            Error::new(
+                Kind::Refused,
+                format_args!("the grant does not cover {name}"),
+            )
+        })?;
+        let stale = |what| {
+            Error::new(
+                Kind::Sql,
+                format_args!("{name} has {what}: make the view or data frame again"),
+            )
+        };
         if table.manifest.schema.fields() != self.stored.fields() {
             return Err(stale("other columns now"));
         }
@@ -132,7 +179,13 @@ impl Table {
             Some(_) => Err(stale("a new version")),
             None => {
                 let output = project_schema(&self.schema, projection)?;
-                let scan = Scan::new(execution, table, self.schema.clone(), output, state.config());
+                let scan = Scan::new(
+                    execution,
+                    table,
+                    self.schema.clone(),
+                    output,
+                    state.config(),
+                );
                 Ok(Arc::new(ScanExec::plan(scan, state, filters, limit).await?))
             }
         }

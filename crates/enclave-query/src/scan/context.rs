@@ -44,8 +44,21 @@ pub(crate) struct Scan {
 }
 
 impl Execution {
-    pub(crate) fn new(grant: Grant, meter: Meter, host: &'static Host, owners: Arc<Owners>, cache: Arc<Cache>) -> Self {
-        Self { grant, meter, host, owners, cache, files: OpenFiles::default() }
+    pub(crate) fn new(
+        grant: Grant,
+        meter: Meter,
+        host: &'static Host,
+        owners: Arc<Owners>,
+        cache: Arc<Cache>,
+    ) -> Self {
+        Self {
+            grant,
+            meter,
+            host,
+            owners,
+            cache,
+            files: OpenFiles::default(),
+        }
     }
 }
 

@@ -57,23 +57,48 @@ impl Started {
         if let Some(group) = &plan.part.row_group {
             let mut ranges = Vec::with_capacity(fetches.len());
             for fetch in fetches {
-                ranges.push(fetch.verified(&group.file.location, &group.file.blocks).await?);
+                ranges.push(
+                    fetch
+                        .verified(&group.file.location, &group.file.blocks)
+                        .await?,
+                );
             }
             let listed = scan.file(plan.part.file);
             let ranges = VerifiedRanges::new(listed.size, ranges);
             let fields: Vec<_> = plan.fields().collect();
-            let decoders = if scan.is_plain { Decoders::ParquetOnly } else { Decoders::Fastest };
-            let opened = RowGroupReader::new(&group.file.footer, ranges, group.index, &fields, scan.batch_size, decoders);
+            let decoders = if scan.is_plain {
+                Decoders::ParquetOnly
+            } else {
+                Decoders::Fastest
+            };
+            let opened = RowGroupReader::new(
+                &group.file.footer,
+                ranges,
+                group.index,
+                &fields,
+                scan.batch_size,
+                decoders,
+            );
             reader = Some(opened.map_err(|error| Error::unreadable(&listed.location, error))?);
         }
         let for_cache = may_cache.then(|| vec![Vec::new(); plan.columns.len()]);
-        Ok(Decoder { plan, reader, dictionary_results: DictionaryResults::default(), for_cache, rows_done: 0 })
+        Ok(Decoder {
+            plan,
+            reader,
+            dictionary_results: DictionaryResults::default(),
+            for_cache,
+            rows_done: 0,
+        })
     }
 }
 
 impl Decoder {
     /// The selected rows of the next batch, which may be none, and how many rows it had.
-    pub(super) fn next(&mut self, scan: &Scan, selection: &Selection) -> Result<Option<(RecordBatch, usize)>> {
+    pub(super) fn next(
+        &mut self,
+        scan: &Scan,
+        selection: &Selection,
+    ) -> Result<Option<(RecordBatch, usize)>> {
         let rows = scan.batch_size.min(self.plan.part.rows - self.rows_done);
         if rows == 0 {
             return Ok(None);
@@ -95,8 +120,15 @@ impl Decoder {
     }
 
     fn read(&mut self, scan: &Scan, rows: usize) -> Result<Vec<Packed>> {
-        let decoded = self.reader.as_mut().map(RowGroupReader::next_batch).transpose();
-        let mut decoded = decoded.map_err(|error| self.unreadable(scan, error))?.into_iter().flatten();
+        let decoded = self
+            .reader
+            .as_mut()
+            .map(RowGroupReader::next_batch)
+            .transpose();
+        let mut decoded = decoded
+            .map_err(|error| self.unreadable(scan, error))?
+            .into_iter()
+            .flatten();
 
         let mut batch = Vec::with_capacity(self.plan.columns.len());
         for (index, source) in self.plan.columns.iter().enumerate() {
@@ -124,8 +156,13 @@ impl Decoder {
         let columns = self.for_cache.take().into_iter().flatten().enumerate();
         for (index, batches) in columns.filter(|(_, batches)| !batches.is_empty()) {
             let mut footprint = Footprint::default();
-            let bytes = batches.iter().map(|packed| packed.bytes(&mut footprint)).sum();
-            scan.execution.cache.insert(self.plan.cache_key(scan, index), Arc::new(batches), bytes);
+            let bytes = batches
+                .iter()
+                .map(|packed| packed.bytes(&mut footprint))
+                .sum();
+            scan.execution
+                .cache
+                .insert(self.plan.cache_key(scan, index), Arc::new(batches), bytes);
         }
     }
 

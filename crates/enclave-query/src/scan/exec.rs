@@ -43,29 +43,44 @@ impl ScanExec {
         let limit = limit.filter(|_| filters.is_empty());
         let filters = if scan.is_plain { &[] } else { filters };
         let mut files = prune::files(&scan, state, filters);
-        files.truncate(enough(files.iter().map(|&file| scan.file(file).rows as usize), limit));
+        files.truncate(enough(
+            files.iter().map(|&file| scan.file(file).rows as usize),
+            limit,
+        ));
 
         // Counting rows, or listing partitions, needs only the manifest.
         let is_stored = |file: usize| {
-            scan.output.fields().iter().any(|field| !scan.file(file).partition.contains_key(field.name()))
+            scan.output
+                .fields()
+                .iter()
+                .any(|field| !scan.file(file).partition.contains_key(field.name()))
         };
         let (stored, listed): (Vec<_>, Vec<_>) = files.iter().partition(|&&file| is_stored(file));
         let opened = open::files(&scan, &stored).await?;
         let predicate = prune::predicate(&scan, state, filters);
-        let mut parts: Vec<_> = listed.into_iter().map(|file| Part::from_manifest(&scan, file)).collect();
+        let mut parts: Vec<_> = listed
+            .into_iter()
+            .map(|file| Part::from_manifest(&scan, file))
+            .collect();
         for (&index, file) in stored.iter().zip(&opened) {
             let groups = prune::row_groups(&scan, file, predicate.as_deref());
-            parts.extend(groups.into_iter().map(|group| Part::row_group(index, file.clone(), group)));
+            parts.extend(
+                groups
+                    .into_iter()
+                    .map(|group| Part::row_group(index, file.clone(), group)),
+            );
         }
         parts.truncate(enough(parts.iter().map(|part| part.rows), limit));
 
         let size = Size::of(&scan, &parts)?;
         let in_table = scan.table.manifest.files.iter().map(|file| file.size).sum();
         scan.execution.meter.planned(size.stored, in_table);
-        let statistics = statistics::estimate(&scan, &opened, parts.iter().map(|part| part.rows).sum());
+        let statistics =
+            statistics::estimate(&scan, &opened, parts.iter().map(|part| part.rows).sum());
         let may_cache = size.may_cache(&scan);
         let partitions = partition_parts(parts, state.config().target_partitions());
-        let (statistics, properties) = (Arc::new(statistics), properties(&scan, partitions.len()));
+        let statistics = Arc::new(statistics);
+        let properties = properties(&scan, partitions.len());
         Ok(Self {
             scan,
             partitions,
@@ -113,20 +128,29 @@ pub(super) fn properties(scan: &Scan, partitions: usize) -> Arc<PlanProperties> 
 
 /// How many of these counts of rows it takes to reach `limit`.
 fn enough(counts: impl Iterator<Item = usize>, limit: Option<usize>) -> usize {
-    let before = counts.scan(0, |sum: &mut usize, rows| Some(std::mem::replace(sum, sum.saturating_add(rows))));
-    before.take_while(|&before| limit.is_none_or(|limit| before < limit)).count()
+    let before = counts.scan(0, |sum: &mut usize, rows| {
+        Some(std::mem::replace(sum, sum.saturating_add(rows)))
+    });
+    before
+        .take_while(|&before| limit.is_none_or(|limit| before < limit))
+        .count()
 }
 
 /// Gives each part, in order, to the partition that has the fewest rows.
 pub(super) fn partition_parts(parts: Vec<Part>, threads: usize) -> Vec<Arc<[Part]>> {
-    let mut partitions: Vec<(usize, Vec<Part>)> = (0..parts.len().clamp(1, threads)).map(|_| (0, Vec::new())).collect();
+    let mut partitions: Vec<(usize, Vec<Part>)> = (0..parts.len().clamp(1, threads))
+        .map(|_| (0, Vec::new()))
+        .collect();
     for part in parts {
         if let Some((rows, parts)) = partitions.iter_mut().min_by_key(|(rows, _)| *rows) {
             *rows += part.rows;
             parts.push(part);
         }
     }
-    partitions.into_iter().map(|(_, parts)| parts.into()).collect()
+    partitions
+        .into_iter()
+        .map(|(_, parts)| parts.into())
+        .collect()
 }
 
 impl ExecutionPlan for ScanExec {
@@ -156,7 +180,11 @@ impl ExecutionPlan for ScanExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> datafusion::error::Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        _: Arc<TaskContext>,
+    ) -> datafusion::error::Result<SendableRecordBatchStream> {
         self.select(partition, Selection::all(&self.scan.output))
     }
 
@@ -169,9 +197,16 @@ impl ExecutionPlan for ScanExec {
         _: &[Arc<Statistics>],
         args: &StatisticsArgs,
     ) -> datafusion::error::Result<Arc<Statistics>> {
-        let Some(partition) = args.partition() else { return Ok(self.statistics.clone()) };
-        let rows = self.partitions[partition].iter().map(|part| part.rows).sum();
-        Ok(Arc::new(Statistics::new_unknown(&self.scan.output).with_num_rows(Precision::Exact(rows))))
+        let Some(partition) = args.partition() else {
+            return Ok(self.statistics.clone());
+        };
+        let rows = self.partitions[partition]
+            .iter()
+            .map(|part| part.rows)
+            .sum();
+        Ok(Arc::new(
+            Statistics::new_unknown(&self.scan.output).with_num_rows(Precision::Exact(rows)),
+        ))
     }
 }
 
@@ -181,8 +216,15 @@ impl Selectable for ScanExec {
         partition: usize,
         selection: Arc<Selection>,
     ) -> datafusion::error::Result<SendableRecordBatchStream> {
-        let (parts, metrics) = (self.partitions[partition].clone(), BaselineMetrics::new(&self.metrics, partition));
-        Ok(stream::batches(self.scan.clone(), parts, selection, self.may_cache, metrics)?)
+        let parts = self.partitions[partition].clone();
+        let metrics = BaselineMetrics::new(&self.metrics, partition);
+        Ok(stream::batches(
+            self.scan.clone(),
+            parts,
+            selection,
+            self.may_cache,
+            metrics,
+        )?)
     }
 }
 
@@ -192,9 +234,21 @@ impl DisplayAs for ScanExec {
         if format == DisplayFormatType::TreeRender {
             return writeln!(f, "table={}", table.name);
         }
-        let columns: Vec<_> = self.scan.output.fields().iter().map(|field| field.name().as_str()).collect();
+        let columns: Vec<_> = self
+            .scan
+            .output
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
+            .collect();
         let groups: usize = self.partitions.iter().map(|parts| parts.len()).sum();
-        write!(f, "{}: table={}, version={}, ", self.name(), table.name, table.manifest.version)?;
+        write!(
+            f,
+            "{}: table={}, version={}, ",
+            self.name(),
+            table.name,
+            table.manifest.version
+        )?;
         write!(
             f,
             "files={}/{}, row_groups={groups}, columns=[{}]",

@@ -26,10 +26,23 @@ impl Fetch {
         let execution = &scan.execution;
         let read = |start: u64| {
             execution.meter.read_started();
-            (execution.host.read(file, start..range.end.min(start + READ_SIZE)), InFlight(execution.clone()))
+            (
+                execution
+                    .host
+                    .read(file, start..range.end.min(start + READ_SIZE)),
+                InFlight(execution.clone()),
+            )
         };
-        let reads = range.clone().step_by(READ_SIZE as usize).map(read).collect();
-        Self { range, reads, execution: execution.clone() }
+        let reads = range
+            .clone()
+            .step_by(READ_SIZE as usize)
+            .map(read)
+            .collect();
+        Self {
+            range,
+            reads,
+            execution: execution.clone(),
+        }
     }
 
     pub(super) fn reads(&self) -> usize {
@@ -42,7 +55,8 @@ impl Fetch {
 
     /// The bytes as the host gave them.
     pub(super) async fn unverified(self) -> Result<Vec<u8>> {
-        let (start, length) = (Instant::now(), self.range.end - self.range.start);
+        let start = Instant::now();
+        let length = self.range.end - self.range.start;
         let mut bytes = Vec::with_capacity(length as usize);
         for (read, _in_flight) in self.reads {
             read.append_to(&mut bytes).await?;
@@ -51,11 +65,18 @@ impl Fetch {
         Ok(bytes)
     }
 
-    pub(super) async fn verified(self, file: &HostFile, blocks: &BlockList) -> Result<(u64, Verified<Vec<u8>>)> {
-        let (offset, execution) = (self.range.start, self.execution.clone());
+    pub(super) async fn verified(
+        self,
+        file: &HostFile,
+        blocks: &BlockList,
+    ) -> Result<(u64, Verified<Vec<u8>>)> {
+        let offset = self.range.start;
+        let execution = self.execution.clone();
         let bytes = self.unverified().await?;
         let start = Instant::now();
-        let verified = blocks.verify(offset, bytes).map_err(|damage| damaged(file, &damage))?;
+        let verified = blocks
+            .verify(offset, bytes)
+            .map_err(|damage| damaged(file, &damage))?;
         execution.meter.verified(start.elapsed());
         Ok((offset, verified))
     }
@@ -68,5 +89,8 @@ impl Drop for InFlight {
 }
 
 pub(super) fn damaged(file: &HostFile, damage: &Damage) -> Error {
-    Error::new(Kind::Integrity, format_args!("{file} is not what the owner committed: {damage}"))
+    Error::new(
+        Kind::Integrity,
+        format_args!("{file} is not what the owner committed: {damage}"),
+    )
 }

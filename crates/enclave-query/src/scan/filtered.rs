@@ -13,14 +13,18 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{PhysicalExpr, conjunction};
 use datafusion::physical_plan::coop::{CooperativeExec, make_cooperative};
 use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::metrics::{BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput};
+use datafusion::physical_plan::metrics::{
+    BaselineMetrics, ExecutionPlanMetricsSet, MetricsSet, RecordOutput,
+};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, apply_expression_roots};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties, apply_expression_roots,
+};
 use enclave_query_optimizer::{Conjunct, Pushdown};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::exec::ScanExec;
-use super::select::{Selectable, Selection, Condition};
+use super::select::{Condition, Selectable, Selection};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
@@ -44,14 +48,21 @@ impl Pushdown for ScanPushdown {
     fn push(&self, filter: &FilterExec, conjuncts: Vec<Conjunct>) -> Plan {
         let scan = filter.input().clone();
         let schema = filter.schema();
-        let tests = conjuncts.into_iter().map(|conjunct| Condition::new(conjunct, &scan.schema())).collect();
+        let tests = conjuncts
+            .into_iter()
+            .map(|conjunct| Condition::new(conjunct, &scan.schema()))
+            .collect();
         let columns = match filter.projection().as_deref() {
             Some(columns) => columns.to_vec(),
             None => (0..schema.fields().len()).collect(),
         };
         Arc::new(FilteredScanExec {
             scan,
-            selection: Arc::new(Selection { tests, columns, schema }),
+            selection: Arc::new(Selection {
+                tests,
+                columns,
+                schema,
+            }),
             properties: filter.properties().clone(),
             metrics: ExecutionPlanMetricsSet::new(),
         })
@@ -89,7 +100,10 @@ impl ExecutionPlan for FilteredScanExec {
     }
 
     fn with_new_children(self: Arc<Self>, children: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self { scan: children[0].clone(), ..Arc::unwrap_or_clone(self) }))
+        Ok(Arc::new(Self {
+            scan: children[0].clone(),
+            ..Arc::unwrap_or_clone(self)
+        }))
     }
 
     fn apply_expressions(
@@ -99,11 +113,17 @@ impl ExecutionPlan for FilteredScanExec {
         apply_expression_roots(self.predicates(), visit)
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let scan = source(&self.scan).ok_or_else(|| internal_datafusion_err!("a filter has lost its scan"))?;
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        let scan = source(&self.scan)
+            .ok_or_else(|| internal_datafusion_err!("a filter has lost its scan"))?;
         let input = make_cooperative(scan.select(partition, self.selection.clone())?).fuse();
         let size = context.session_config().batch_size();
-        let output = BatchCoalescer::new(self.schema(), size).with_biggest_coalesce_batch_size(Some(size / 2));
+        let output = BatchCoalescer::new(self.schema(), size)
+            .with_biggest_coalesce_batch_size(Some(size / 2));
         let batches = stream::try_unfold((input, output), |(mut input, mut output)| async {
             while !output.has_completed_batch() && !input.is_done() {
                 match input.try_next().await? {
@@ -111,11 +131,16 @@ impl ExecutionPlan for FilteredScanExec {
                     None => output.finish_buffered_batch()?,
                 }
             }
-            Ok(output.next_completed_batch().map(|batch| (batch, (input, output))))
+            Ok(output
+                .next_completed_batch()
+                .map(|batch| (batch, (input, output))))
         });
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let batches = batches.map_ok(move |batch| batch.record_output(&metrics));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.fuse())))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches.fuse(),
+        )))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -129,6 +154,11 @@ impl DisplayAs for FilteredScanExec {
         if format == DisplayFormatType::TreeRender {
             return writeln!(f, "predicate={predicate}");
         }
-        write!(f, "{}: {predicate}, projection={:?}", self.name(), self.selection.columns)
+        write!(
+            f,
+            "{}: {predicate}, projection={:?}",
+            self.name(),
+            self.selection.columns
+        )
     }
 }

@@ -7,7 +7,8 @@ use std::time::{Duration, Instant};
 
 use crate::{Statistics, WorkerStatistics, process};
 
-/// The queries that are running. The heap has one peak, which only a query that runs alone may reset.
+/// The queries that are running. The heap has one peak, which only a query that runs alone may
+/// reset.
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 
 #[derive(Debug)]
@@ -61,7 +62,8 @@ impl Meter {
     }
 
     pub(crate) fn read_started(&self) {
-        self.peak_reads.fetch_max(self.reads.fetch_add(1, Relaxed) + 1, Relaxed);
+        self.peak_reads
+            .fetch_max(self.reads.fetch_add(1, Relaxed) + 1, Relaxed);
     }
 
     pub(crate) fn read_ended(&self) {
@@ -70,11 +72,13 @@ impl Meter {
 
     pub(crate) fn fetched(&self, bytes: u64, waited: Duration) {
         self.bytes_read.fetch_add(bytes, Relaxed);
-        self.fetch_nanoseconds.fetch_add(waited.as_nanos() as u64, Relaxed);
+        self.fetch_nanoseconds
+            .fetch_add(waited.as_nanos() as u64, Relaxed);
     }
 
     pub(crate) fn verified(&self, took: Duration) {
-        self.verify_nanoseconds.fetch_add(took.as_nanos() as u64, Relaxed);
+        self.verify_nanoseconds
+            .fetch_add(took.as_nanos() as u64, Relaxed);
     }
 
     pub(crate) fn read(&self) -> Statistics {
@@ -84,8 +88,12 @@ impl Meter {
         statistics.verify = Duration::from_nanos(self.verify_nanoseconds.load(Relaxed));
         statistics.workers = self.workers().clone();
         let read_by_workers = statistics.workers.iter().map(|worker| worker.bytes_read);
-        statistics.bytes_read = read_by_workers.fold(self.bytes_read.load(Relaxed), u64::saturating_add);
-        statistics.bytes_pruned = self.bytes_in_tables.load(Relaxed).saturating_sub(self.bytes_wanted.load(Relaxed));
+        statistics.bytes_read =
+            read_by_workers.fold(self.bytes_read.load(Relaxed), u64::saturating_add);
+        statistics.bytes_pruned = self
+            .bytes_in_tables
+            .load(Relaxed)
+            .saturating_sub(self.bytes_wanted.load(Relaxed));
         statistics.peak_reads = self.peak_reads.load(Relaxed);
         statistics.peak_memory = process::heap::peak() as u64;
         statistics.exits = process::exits() - self.exits_before;

@@ -14,7 +14,8 @@ pub(super) struct OpenFile {
     pub(super) footer: Footer,
 }
 
-/// The files that one execution's scans hold open, so that a table that it names twice is opened once.
+/// The files that one execution's scans hold open, so that a table that it names twice is opened
+/// once.
 #[derive(Default)]
 pub(super) struct OpenFiles(Mutex<HashMap<TableName, Arc<tokio::sync::Mutex<OfTable>>>>);
 

@@ -22,11 +22,19 @@ pub(super) struct RowGroup {
 
 impl Part {
     pub(super) fn from_manifest(scan: &Scan, file: usize) -> Self {
-        Self { file, rows: scan.file(file).rows as usize, row_group: None }
+        Self {
+            file,
+            rows: scan.file(file).rows as usize,
+            row_group: None,
+        }
     }
 
     pub(super) fn row_group(file: usize, open: Arc<OpenFile>, index: usize) -> Self {
         let rows = open.footer.metadata().row_group(index).num_rows() as usize;
-        Self { file, rows, row_group: Some(RowGroup { file: open, index }) }
+        Self {
+            file,
+            rows,
+            row_group: Some(RowGroup { file: open, index }),
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! Leaves out the files and row groups that cannot hold a matching row. Where in doubt, it keeps them.
+//! Leaves out the files and row groups that cannot hold a matching row. Where in doubt, it keeps
+//! them.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -23,7 +24,9 @@ use super::read_plan::strict_cast;
 
 /// The files whose partition values pass every filter that looks at nothing else.
 pub(super) fn files(scan: &Scan, state: &dyn State, filters: &[Expr]) -> Vec<usize> {
-    let mut kept: Vec<_> = (0..scan.table.manifest.files.len()).filter(|&file| scan.file(file).rows > 0).collect();
+    let mut kept: Vec<_> = (0..scan.table.manifest.files.len())
+        .filter(|&file| scan.file(file).rows > 0)
+        .collect();
     for filter in filters.iter().filter(|filter| !filter.is_volatile()) {
         if let Some(passes) = on_partitions(scan, state, filter, &kept) {
             let mut passes = passes.iter();
@@ -33,32 +36,69 @@ pub(super) fn files(scan: &Scan, state: &dyn State, filters: &[Expr]) -> Vec<usi
     kept
 }
 
-fn on_partitions(scan: &Scan, state: &dyn State, filter: &Expr, files: &[usize]) -> Option<BooleanArray> {
-    let (mut fields, mut columns) = (Vec::new(), Vec::new());
+fn on_partitions(
+    scan: &Scan,
+    state: &dyn State,
+    filter: &Expr,
+    files: &[usize],
+) -> Option<BooleanArray> {
+    let mut fields = Vec::new();
+    let mut columns = Vec::new();
     for column in filter.column_refs() {
         let field = scan.schema.field_with_name(&column.name).ok()?;
-        let values = files.iter().map(|&file| scan.file(file).partition.get(&column.name).map(Option::as_deref));
-        columns.push(strict_cast(&values.collect::<Option<StringArray>>()?, field.data_type()).ok()?);
+        let values = files.iter().map(|&file| {
+            scan.file(file)
+                .partition
+                .get(&column.name)
+                .map(Option::as_deref)
+        });
+        columns
+            .push(strict_cast(&values.collect::<Option<StringArray>>()?, field.data_type()).ok()?);
         fields.push(field.clone());
     }
     let batch = RecordBatch::try_new(Arc::new(Schema::new(fields)), columns).ok()?;
-    let filter = state.create_physical_expr(filter.clone(), &DFSchema::try_from(batch.schema()).ok()?).ok()?;
-    as_boolean_array(&filter.evaluate(&batch).ok()?.into_array(files.len()).ok()?).ok().cloned()
+    let filter = state
+        .create_physical_expr(filter.clone(), &DFSchema::try_from(batch.schema()).ok()?)
+        .ok()?;
+    as_boolean_array(&filter.evaluate(&batch).ok()?.into_array(files.len()).ok()?)
+        .ok()
+        .cloned()
 }
 
 /// The filters, as a test of a row group's statistics.
-pub(super) fn predicate(scan: &Scan, state: &dyn State, filters: &[Expr]) -> Option<Arc<PruningPredicate>> {
+pub(super) fn predicate(
+    scan: &Scan,
+    state: &dyn State,
+    filters: &[Expr],
+) -> Option<Arc<PruningPredicate>> {
     let schema = DFSchema::try_from(scan.schema.clone()).ok()?;
-    let filter = state.create_physical_expr(conjunction(filters.iter().cloned())?, &schema).ok()?;
-    PruningPredicateBuilder::new().with_file_schema(scan.schema.clone()).build(filter)
+    let filter = state
+        .create_physical_expr(conjunction(filters.iter().cloned())?, &schema)
+        .ok()?;
+    PruningPredicateBuilder::new()
+        .with_file_schema(scan.schema.clone())
+        .build(filter)
 }
 
 /// The row groups of a file that may hold a matching row.
-pub(super) fn row_groups(scan: &Scan, file: &OpenFile, predicate: Option<&PruningPredicate>) -> Vec<usize> {
+pub(super) fn row_groups(
+    scan: &Scan,
+    file: &OpenFile,
+    predicate: Option<&PruningPredicate>,
+) -> Vec<usize> {
     let groups = file.footer.metadata().row_groups();
-    let passes = predicate.and_then(|predicate| predicate.prune(&Bounds { schema: &scan.schema, file }).ok());
+    let passes = predicate.and_then(|predicate| {
+        predicate
+            .prune(&Bounds {
+                schema: &scan.schema,
+                file,
+            })
+            .ok()
+    });
     (0..groups.len())
-        .filter(|&group| groups[group].num_rows() > 0 && passes.as_ref().is_none_or(|passes| passes[group]))
+        .filter(|&group| {
+            groups[group].num_rows() > 0 && passes.as_ref().is_none_or(|passes| passes[group])
+        })
         .collect()
 }
 
@@ -88,9 +128,12 @@ impl Bounds<'_> {
         let is_misordered = |group: &RowGroupMetaData| {
             let chunk = group.column(leaf);
             chunk.column_descr().sort_order() != SortOrder::SIGNED
-                && chunk.statistics().is_some_and(|statistics| statistics.is_min_max_deprecated())
+                && chunk
+                    .statistics()
+                    .is_some_and(|statistics| statistics.is_min_max_deprecated())
         };
-        let is_sound = converter.arrow_field().data_type() == field.data_type() && !field.data_type().is_floating();
+        let is_sound = converter.arrow_field().data_type() == field.data_type()
+            && !field.data_type().is_floating();
         (is_sound && !self.groups().iter().any(is_misordered)).then_some(converter)
     }
 }
@@ -109,12 +152,21 @@ impl PruningStatistics for Bounds<'_> {
     }
 
     fn null_counts(&self, column: &Column) -> Option<ArrayRef> {
-        let counts = self.converter(column)?.0.row_group_null_counts(self.groups()).ok()?;
+        let counts = self
+            .converter(column)?
+            .0
+            .row_group_null_counts(self.groups())
+            .ok()?;
         (counts.null_count() < counts.len()).then(|| Arc::new(counts) as _)
     }
 
     fn row_counts(&self) -> Option<ArrayRef> {
-        Some(Arc::new(self.groups().iter().map(|group| group.num_rows() as u64).collect::<UInt64Array>()))
+        Some(Arc::new(
+            self.groups()
+                .iter()
+                .map(|group| group.num_rows() as u64)
+                .collect::<UInt64Array>(),
+        ))
     }
 
     fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {

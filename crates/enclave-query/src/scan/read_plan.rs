@@ -38,16 +38,33 @@ impl ReadPlan {
     pub(super) fn new(scan: &Scan, part: &Part) -> Result<Self> {
         let source = |field: &FieldRef| -> Result<_> {
             if let Some(value) = scan.file(part.file).partition.get(field.name()) {
-                let value = strict_cast(&StringArray::from(vec![value.as_deref()]), field.data_type())?;
+                let value = strict_cast(
+                    &StringArray::from(vec![value.as_deref()]),
+                    field.data_type(),
+                )?;
                 return Ok(Source::Constant(ScalarValue::try_from_array(&value, 0)?));
             }
-            Ok(match part.row_group.as_ref().and_then(|group| group.file.footer.field(field.name())) {
-                Some(index) => Source::Stored(index),
-                None => Source::Constant(ScalarValue::try_from(field.data_type())?),
-            })
+            Ok(
+                match part
+                    .row_group
+                    .as_ref()
+                    .and_then(|group| group.file.footer.field(field.name()))
+                {
+                    Some(index) => Source::Stored(index),
+                    None => Source::Constant(ScalarValue::try_from(field.data_type())?),
+                },
+            )
         };
-        let columns = scan.output.fields().iter().map(source).collect::<Result<_>>()?;
-        Ok(Self { part: part.clone(), columns })
+        let columns = scan
+            .output
+            .fields()
+            .iter()
+            .map(source)
+            .collect::<Result<_>>()?;
+        Ok(Self {
+            part: part.clone(),
+            columns,
+        })
     }
 
     /// Takes from the cache the columns that it has.
@@ -79,14 +96,24 @@ impl ReadPlan {
         })
     }
 
-    /// The ranges to fetch. They are whole blocks, and two with only one block between them are joined.
+    /// The ranges to fetch. They are whole blocks, and two with only one block between them are
+    /// joined.
     pub(super) fn ranges(&self) -> Vec<Range<u64>> {
-        let Some(group) = &self.part.row_group else { return Vec::new() };
+        let Some(group) = &self.part.row_group else {
+            return Vec::new();
+        };
         let covering = |chunk: &ColumnChunkMetaData| {
             let (start, length) = chunk.byte_range();
-            group.file.blocks.covering(&(start..start.saturating_add(length)))
+            group
+                .file
+                .blocks
+                .covering(&(start..start.saturating_add(length)))
         };
-        let mut ranges: Vec<_> = self.chunks().map(covering).filter(|range| !range.is_empty()).collect();
+        let mut ranges: Vec<_> = self
+            .chunks()
+            .map(covering)
+            .filter(|range| !range.is_empty())
+            .collect();
         ranges.sort_by_key(|range| range.start);
         ranges.dedup_by(|next, joined| {
             let is_near = next.start <= joined.end + BLOCK_SIZE;
@@ -100,22 +127,37 @@ impl ReadPlan {
 
     /// The size of its columns in storage.
     pub(super) fn stored_bytes(&self) -> u64 {
-        self.chunks().map(|chunk| chunk.byte_range().1).fold(0, u64::saturating_add)
+        self.chunks()
+            .map(|chunk| chunk.byte_range().1)
+            .fold(0, u64::saturating_add)
     }
 
-    /// About what they would take in the cache: a byte a value, and half again the size of their pages.
+    /// About what they would take in the cache: a byte a value, and half again the size of their
+    /// pages.
     pub(super) fn cached_bytes(&self) -> u64 {
-        let bytes = |chunk: &ColumnChunkMetaData| chunk.uncompressed_size().unsigned_abs() / 2 * 3 + self.part.rows as u64;
+        let bytes = |chunk: &ColumnChunkMetaData| {
+            chunk.uncompressed_size().unsigned_abs() / 2 * 3 + self.part.rows as u64
+        };
         self.chunks().map(bytes).fold(0, u64::saturating_add)
     }
 
     fn chunks(&self) -> impl Iterator<Item = &ColumnChunkMetaData> {
         let group = self.part.row_group.iter();
-        group.flat_map(|group| self.fields().flat_map(|field| group.file.footer.chunks(group.index, field)))
+        group.flat_map(|group| {
+            self.fields()
+                .flat_map(|field| group.file.footer.chunks(group.index, field))
+        })
     }
 }
 
 /// Casts, and fails on a value that does not fit, where Arrow's default would make it null.
 pub(super) fn strict_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
+    cast_with_options(
+        array,
+        to,
+        &CastOptions {
+            safe: false,
+            ..CastOptions::default()
+        },
+    )
 }

@@ -1,8 +1,11 @@
-//! Filters a batch while it is still packed. Each test sees only the rows that passed those before it.
+//! Filters a batch while it is still packed. Each test sees only the rows that passed those before
+//! it.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, NullArray, RecordBatch, RecordBatchOptions, UInt32Array};
+use datafusion::arrow::array::{
+    Array, ArrayRef, NullArray, RecordBatch, RecordBatchOptions, UInt32Array,
+};
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::common::cast::as_boolean_array;
@@ -15,7 +18,11 @@ use enclave_query_pages::Packed;
 
 /// A scan, as a node of a plan.
 pub(super) trait Selectable {
-    fn select(&self, partition: usize, selection: Arc<Selection>) -> Result<SendableRecordBatchStream>;
+    fn select(
+        &self,
+        partition: usize,
+        selection: Arc<Selection>,
+    ) -> Result<SendableRecordBatchStream>;
 }
 
 /// The rows and columns that a scan returns.
@@ -42,7 +49,11 @@ pub(super) struct DictionaryResults(Vec<Option<Vec<bool>>>);
 
 impl Selection {
     pub(super) fn all(schema: &SchemaRef) -> Arc<Self> {
-        Arc::new(Self { tests: Vec::new(), columns: (0..schema.fields().len()).collect(), schema: schema.clone() })
+        Arc::new(Self {
+            tests: Vec::new(),
+            columns: (0..schema.fields().len()).collect(),
+            schema: schema.clone(),
+        })
     }
 
     /// The columns of those of the batch's `count` rows that pass, and their number.
@@ -57,10 +68,18 @@ impl Selection {
         for (test, results) in self.tests.iter().zip(&mut results.0) {
             let indexes = rows.as_ref().map(|rows| &rows.values()[..]);
             let passed = match test.by_code.map(|column| &batch[column]) {
-                Some(Packed::Coded { values, nulls: None, codes }) => {
+                Some(Packed::Coded {
+                    values,
+                    nulls: None,
+                    codes,
+                }) => {
                     let results = match results {
                         Some(known) => known,
-                        None => results.insert(test.run(values.len(), |_| Ok(values.clone()))?.iter().collect()),
+                        None => results.insert(
+                            test.run(values.len(), |_| Ok(values.clone()))?
+                                .iter()
+                                .collect(),
+                        ),
                     };
                     let results = &results[..];
                     bits(&codes.pick(indexes, move |code| results[code as usize]))
@@ -75,42 +94,93 @@ impl Selection {
                 break;
             }
         }
-        let columns = self.columns.iter().map(|&column| batch[column].unpack(rows.as_ref()));
+        let columns = self
+            .columns
+            .iter()
+            .map(|&column| batch[column].unpack(rows.as_ref()));
         Ok((columns.collect::<Result<_, _>>()?, left))
     }
 }
 
 impl Condition {
     pub(super) fn new(Conjunct { predicate, is_pure }: Conjunct, scan: &Schema) -> Self {
-        let read: Vec<_> = collect_columns(&predicate).iter().map(|column| column.index()).collect();
+        let read: Vec<_> = collect_columns(&predicate)
+            .iter()
+            .map(|column| column.index())
+            .collect();
         let field = |(index, field): (usize, &Arc<Field>)| {
-            let kind = if read.contains(&index) { field.data_type().clone() } else { DataType::Null };
-            field.as_ref().clone().with_data_type(kind).with_nullable(true)
+            let kind = if read.contains(&index) {
+                field.data_type().clone()
+            } else {
+                DataType::Null
+            };
+            field
+                .as_ref()
+                .clone()
+                .with_data_type(kind)
+                .with_nullable(true)
         };
-        let schema = Arc::new(Schema::new(scan.fields().iter().enumerate().map(field).collect::<Vec<_>>()));
-        Self { predicate, schema, by_code: read.first().copied().filter(|_| is_pure && read.len() == 1) }
+        let schema = Arc::new(Schema::new(
+            scan.fields()
+                .iter()
+                .enumerate()
+                .map(field)
+                .collect::<Vec<_>>(),
+        ));
+        Self {
+            predicate,
+            schema,
+            by_code: read.first().copied().filter(|_| is_pure && read.len() == 1),
+        }
     }
 
-    fn run(&self, rows: usize, column: impl Fn(usize) -> Result<ArrayRef>) -> Result<BooleanBuffer> {
+    fn run(
+        &self,
+        rows: usize,
+        column: impl Fn(usize) -> Result<ArrayRef>,
+    ) -> Result<BooleanBuffer> {
         let unread: ArrayRef = Arc::new(NullArray::new(rows));
         let columns = self.schema.fields().iter().enumerate();
-        let columns =
-            columns.map(|(index, field)| if field.data_type().is_null() { Ok(unread.clone()) } else { column(index) });
+        let columns = columns.map(|(index, field)| {
+            if field.data_type().is_null() {
+                Ok(unread.clone())
+            } else {
+                column(index)
+            }
+        });
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        let batch = RecordBatch::try_new_with_options(self.schema.clone(), columns.collect::<Result<_>>()?, &options)?;
+        let batch = RecordBatch::try_new_with_options(
+            self.schema.clone(),
+            columns.collect::<Result<_>>()?,
+            &options,
+        )?;
         let passed = self.predicate.evaluate(&batch)?.into_array_of_size(rows)?;
         let passed = as_boolean_array(&passed)?;
-        Ok(passed.nulls().map_or_else(|| passed.values().clone(), |known| passed.values() & known.inner()))
+        Ok(passed.nulls().map_or_else(
+            || passed.values().clone(),
+            |known| passed.values() & known.inner(),
+        ))
     }
 }
 
 fn bits(bools: &[bool]) -> BooleanBuffer {
     // The product gathers the lowest bit of each of eight bytes in its top byte.
-    let byte =
-        |bools: &[bool; 8]| (u64::from_le_bytes(bools.map(u8::from)).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
-    let ((whole, rest), mut last) = (bools.as_chunks(), [false; 8]);
+    let byte = |bools: &[bool; 8]| {
+        (u64::from_le_bytes(bools.map(u8::from)).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+    };
+    let (whole, rest) = bools.as_chunks();
+    let mut last = [false; 8];
     last[..rest.len()].copy_from_slice(rest);
-    BooleanBuffer::new(whole.iter().chain([&last]).map(byte).collect::<Vec<_>>().into(), 0, bools.len())
+    BooleanBuffer::new(
+        whole
+            .iter()
+            .chain([&last])
+            .map(byte)
+            .collect::<Vec<_>>()
+            .into(),
+        0,
+        bools.len(),
+    )
 }
 
 /// Those of `rows`, or of all rows, whose bits are set.
@@ -124,7 +194,8 @@ fn keep(rows: Option<&[u32]>, passed: &BooleanBuffer, passing: usize) -> Vec<u32
         }));
     }
     if let Some(rows) = rows {
-        kept.iter_mut().for_each(|index| *index = rows[*index as usize]);
+        kept.iter_mut()
+            .for_each(|index| *index = rows[*index as usize]);
     }
     kept
 }

@@ -1,4 +1,5 @@
-//! What the planner is told about a scan. Only the row count is exact: the rest merely guides the order of joins.
+//! What the planner is told about a scan. Only the row count is exact: the rest merely guides the
+//! order of joins.
 
 use std::sync::Arc;
 
@@ -18,10 +19,17 @@ use super::prune::Bounds;
 const VARIABLE_WIDTH: usize = 32;
 
 pub(super) fn estimate(scan: &Scan, files: &[Arc<OpenFile>], rows: usize) -> Statistics {
-    let columns: Vec<_> = scan.output.fields().iter().map(|field| column(scan, files, field, rows)).collect();
+    let columns: Vec<_> = scan
+        .output
+        .fields()
+        .iter()
+        .map(|field| column(scan, files, field, rows))
+        .collect();
     Statistics {
         num_rows: Precision::Exact(rows),
-        total_byte_size: columns.iter().fold(Precision::Inexact(0), |sum, column| sum.add(&column.byte_size)),
+        total_byte_size: columns.iter().fold(Precision::Inexact(0), |sum, column| {
+            sum.add(&column.byte_size)
+        }),
         column_statistics: columns,
     }
 }
@@ -29,22 +37,38 @@ pub(super) fn estimate(scan: &Scan, files: &[Arc<OpenFile>], rows: usize) -> Sta
 fn column(scan: &Scan, files: &[Arc<OpenFile>], field: &Field, rows: usize) -> ColumnStatistics {
     let kind = field.data_type();
     let mut statistics = ColumnStatistics::new_unknown();
-    statistics.byte_size = Precision::Inexact(rows.saturating_mul(kind.primitive_width().unwrap_or(VARIABLE_WIDTH)));
+    statistics.byte_size =
+        Precision::Inexact(rows.saturating_mul(kind.primitive_width().unwrap_or(VARIABLE_WIDTH)));
     if kind.is_primitive() {
         let column = Column::new_unqualified(field.name());
-        let bound = |accumulator: Option<Box<dyn Accumulator>>, values: &dyn Fn(&Bounds<'_>) -> Option<ArrayRef>| {
+        let bound = |accumulator: Option<Box<dyn Accumulator>>,
+                     values: &dyn Fn(&Bounds<'_>) -> Option<ArrayRef>| {
             let mut accumulator = accumulator?;
             for file in files {
-                accumulator.update_batch(&[values(&Bounds { schema: &scan.schema, file })?]).ok()?;
+                accumulator
+                    .update_batch(&[values(&Bounds {
+                        schema: &scan.schema,
+                        file,
+                    })?])
+                    .ok()?;
             }
             accumulator.evaluate().ok().filter(|value| !value.is_null())
         };
-        let least =
-            bound(MinAccumulator::try_new(kind).ok().map(|it| Box::new(it) as _), &|file| file.min_values(&column));
-        let most =
-            bound(MaxAccumulator::try_new(kind).ok().map(|it| Box::new(it) as _), &|file| file.max_values(&column));
+        let least = bound(
+            MinAccumulator::try_new(kind)
+                .ok()
+                .map(|it| Box::new(it) as _),
+            &|file| file.min_values(&column),
+        );
+        let most = bound(
+            MaxAccumulator::try_new(kind)
+                .ok()
+                .map(|it| Box::new(it) as _),
+            &|file| file.max_values(&column),
+        );
         if let (Some(least), Some(most)) = (least, most) {
-            (statistics.min_value, statistics.max_value) = (Precision::Inexact(least), Precision::Inexact(most));
+            (statistics.min_value, statistics.max_value) =
+                (Precision::Inexact(least), Precision::Inexact(most));
         }
     } else if let Some(values) = most_values(files, field) {
         statistics.distinct_count = Precision::Inexact(values.min(rows));
@@ -52,11 +76,21 @@ fn column(scan: &Scan, files: &[Arc<OpenFile>], field: &Field, rows: usize) -> C
     statistics
 }
 
-/// A column that takes *n* bits a row in its pages has about 2^*n* values at most: those bits index its dictionary.
+/// A column that takes *n* bits a row in its pages has about 2^*n* values at most: those bits index
+/// its dictionary.
 fn most_values(files: &[Arc<OpenFile>], field: &Field) -> Option<usize> {
     let footer = &files.first()?.footer;
-    let column = footer.field(field.name()).filter(|_| !field.data_type().is_nested())?;
-    let chunk = footer.metadata().row_groups().first()?.column(footer.leaves(column).next()?);
-    let bits = chunk.uncompressed_size().saturating_mul(8).checked_div(chunk.num_values())?;
+    let column = footer
+        .field(field.name())
+        .filter(|_| !field.data_type().is_nested())?;
+    let chunk = footer
+        .metadata()
+        .row_groups()
+        .first()?
+        .column(footer.leaves(column).next()?);
+    let bits = chunk
+        .uncompressed_size()
+        .saturating_mul(8)
+        .checked_div(chunk.num_values())?;
     Some(2_usize.saturating_pow(bits.try_into().ok()?))
 }

@@ -1,4 +1,5 @@
-//! One partition of a scan: keeps reads in flight across row groups and files, and decodes one row group at a time.
+//! One partition of a scan: keeps reads in flight across row groups and files, and decodes one row
+//! group at a time.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,12 +17,13 @@ use super::part::Part;
 use super::select::Selection;
 use crate::Result;
 
-/// The reads that a partition keeps in flight. It starts with few, whose slots stay in the processor's cache, and doubles
-/// them each time that storage keeps it waiting.
+/// The reads that a partition keeps in flight. It starts with few, whose slots stay in the
+/// processor's cache, and doubles them each time that storage keeps it waiting.
 const FEWEST_READS: usize = 8;
 const MOST_READS: usize = 64;
 
-/// A wait that shows storage to be far away. Each doubling would cost another, so the most reads start at once.
+/// A wait that shows storage to be far away. Each doubling would cost another, so the most reads
+/// start at once.
 const LONG_WAIT: Duration = Duration::from_millis(10);
 
 struct Partition {
@@ -44,7 +46,8 @@ pub(super) fn batches(
     may_cache: bool,
     metrics: BaselineMetrics,
 ) -> Result<SendableRecordBatchStream> {
-    let (schema, ahead) = (selection.schema.clone(), VecDeque::new());
+    let schema = selection.schema.clone();
+    let ahead = VecDeque::new();
     let mut partition = Partition {
         scan,
         parts,
@@ -56,12 +59,16 @@ pub(super) fn batches(
         window: FEWEST_READS,
         decoder: None,
     };
-    // A join asks for these rows only once it has built its table. The first of them can arrive meanwhile.
+    // A join asks for these rows only once it has built its table. The first of them can arrive
+    // meanwhile.
     partition.read_ahead(1)?;
     let batches = stream::try_unfold(Box::new(partition), |mut partition| async {
         Result::<_>::Ok(partition.next().await?.map(|batch| (batch, partition)))
     });
-    Ok(Box::pin(RecordBatchStreamAdapter::new(schema, futures::StreamExt::fuse(batches.err_into()))))
+    Ok(Box::pin(RecordBatchStreamAdapter::new(
+        schema,
+        futures::StreamExt::fuse(batches.err_into()),
+    )))
 }
 
 impl Partition {
@@ -76,8 +83,11 @@ impl Partition {
             }
             let is_first = self.decoder.take().is_none();
             self.read_ahead(self.window)?;
-            let Some(next) = self.ahead.pop_front() else { return Ok(None) };
-            let (is_late, start) = (!next.is_ready(), Instant::now());
+            let Some(next) = self.ahead.pop_front() else {
+                return Ok(None);
+            };
+            let is_late = !next.is_ready();
+            let start = Instant::now();
             if is_late && !is_first {
                 self.window = MOST_READS.min(2 * self.window);
             }
@@ -91,8 +101,13 @@ impl Partition {
     }
 
     fn read_ahead(&mut self, window: usize) -> Result<()> {
-        // A part that needs no read counts as one, so that cached columns are not held far ahead of their use.
-        let mut reads: usize = self.ahead.iter().map(|started| started.reads().max(1)).sum();
+        // A part that needs no read counts as one, so that cached columns are not held far ahead of
+        // their use.
+        let mut reads: usize = self
+            .ahead
+            .iter()
+            .map(|started| started.reads().max(1))
+            .sum();
         while reads < window
             && let Some(part) = self.parts.get(self.started)
         {

@@ -15,9 +15,11 @@ const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 pub(super) struct Groups {
     keys: Vec<i64>,
     null: Option<usize>,
-    /// Each holds a group's number plus one, or 0. Their count is a power of two, and at most half are taken.
+    /// Each holds a group's number plus one, or 0. Their count is a power of two, and at most half
+    /// are taken.
     slots: Vec<u32>,
-    /// The number of groups when they were last judged, and whether a row has come for one of those since.
+    /// The number of groups when they were last judged, and whether a row has come for one of those
+    /// since.
     judged: usize,
     is_revisited: bool,
 }
@@ -36,11 +38,24 @@ impl Groups {
         self.reserve(keys.len());
         let numbers: Vec<_> = match keys.null_count() {
             0 => keys.values().iter().map(|&key| self.of(key)).collect(),
-            _ => keys.iter().map(|key| if let Some(key) = key { self.of(key) } else { self.of_null() }).collect(),
+            _ => keys
+                .iter()
+                .map(|key| {
+                    if let Some(key) = key {
+                        self.of(key)
+                    } else {
+                        self.of_null()
+                    }
+                })
+                .collect(),
         };
         // The newest group's run may have gone on past the end of a batch.
-        let (old, null) = (self.judged.saturating_sub(1), self.null);
-        self.is_revisited = self.is_revisited || numbers.iter().any(|&number| number < old && Some(number) != null);
+        let old = self.judged.saturating_sub(1);
+        let null = self.null;
+        self.is_revisited = self.is_revisited
+            || numbers
+                .iter()
+                .any(|&number| number < old && Some(number) != null);
         numbers
     }
 
@@ -55,7 +70,11 @@ impl Groups {
     }
 
     pub(super) fn into_keys(self) -> Int64Array {
-        let nulls = self.null.map(|null| (0..self.len()).map(|number| number != null).collect::<NullBuffer>());
+        let nulls = self.null.map(|null| {
+            (0..self.len())
+                .map(|number| number != null)
+                .collect::<NullBuffer>()
+        });
         Int64Array::new(self.keys.into(), nulls)
     }
 
@@ -90,9 +109,16 @@ impl Groups {
     /// The key's slot, or the free one that would be its. An odd step reaches every slot.
     #[inline]
     fn slot(&self, key: i64) -> usize {
-        let (mask, mix) = (self.slots.len().wrapping_sub(1), |bits: u64| (bits.wrapping_mul(MIXER) >> 32) as usize);
-        let mut slot = (key as usize).wrapping_add(mix(key as u64 >> self.slots.len().trailing_zeros())) & mask;
-        while self.keys.get((self.slots[slot] as usize).wrapping_sub(1)).is_some_and(|&held| held != key) {
+        let mask = self.slots.len().wrapping_sub(1);
+        let mix = |bits: u64| (bits.wrapping_mul(MIXER) >> 32) as usize;
+        let mut slot = (key as usize)
+            .wrapping_add(mix(key as u64 >> self.slots.len().trailing_zeros()))
+            & mask;
+        while self
+            .keys
+            .get((self.slots[slot] as usize).wrapping_sub(1))
+            .is_some_and(|&held| held != key)
+        {
             slot = slot.wrapping_add(mix(key as u64 ^ key as u64 >> 32) | 1) & mask;
         }
         slot
@@ -106,7 +132,12 @@ mod tests {
     fn go_stale(key: impl Fn(i64) -> i64) -> bool {
         let mut groups = Groups::default();
         (0..40).any(|batch| {
-            groups.number(&(batch * 8192..(batch + 1) * 8192).map(&key).collect::<Vec<_>>().into());
+            groups.number(
+                &(batch * 8192..(batch + 1) * 8192)
+                    .map(&key)
+                    .collect::<Vec<_>>()
+                    .into(),
+            );
             groups.are_stale()
         })
     }

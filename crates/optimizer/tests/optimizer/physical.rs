@@ -23,30 +23,58 @@ impl Pushdown for NoPushdown {
     }
 }
 
-const TEXTS: [&str; 9] =
-    ["", "a", "ab", "twelve bytes", "twelve bytes!", "twelve bytes?", "é then ab", "ab then\né", "aba"];
+const TEXTS: [&str; 9] = [
+    "",
+    "a",
+    "ab",
+    "twelve bytes",
+    "twelve bytes!",
+    "twelve bytes?",
+    "é then ab",
+    "ab then\né",
+    "aba",
+];
 
 /// Stock DataFusion, and the same with our rules. `large` has 1,000 rows and `small` has 100.
 fn contexts() -> [SessionContext; 2] {
     let config = SessionConfig::new().with_target_partitions(2);
-    let stock = || SessionStateBuilder::new().with_config(config.clone()).with_default_features();
-    [stock(), stock().with_physical_optimizer_rules(physical_rules(Passes::All, &NoPushdown))].map(|state| {
+    let stock = || {
+        SessionStateBuilder::new()
+            .with_config(config.clone())
+            .with_default_features()
+    };
+    [
+        stock(),
+        stock().with_physical_optimizer_rules(physical_rules(Passes::All, &NoPushdown)),
+    ]
+    .map(|state| {
         let context = SessionContext::new_with_state(state.build());
         for (name, rows) in [("large", 1000), ("small", 100)] {
             let texts = (0..rows).map(|row| TEXTS.get(row as usize % 10).copied());
             let columns: [(_, ArrayRef); 3] = [
                 ("id", Arc::new(Int64Array::from_iter_values(0..rows))),
-                ("n", Arc::new((0..rows).map(|row| (row % 7 != 0).then_some(row % 13)).collect::<Int64Array>())),
+                (
+                    "n",
+                    Arc::new(
+                        (0..rows)
+                            .map(|row| (row % 7 != 0).then_some(row % 13))
+                            .collect::<Int64Array>(),
+                    ),
+                ),
                 ("s", Arc::new(texts.collect::<StringViewArray>())),
             ];
-            context.register_batch(name, RecordBatch::try_from_iter(columns).unwrap()).unwrap();
+            context
+                .register_batch(name, RecordBatch::try_from_iter(columns).unwrap())
+                .unwrap();
         }
         context
     })
 }
 
 async fn answer(context: &SessionContext, sql: &str) -> String {
-    pretty_format_batches(&context.sql(sql).await.unwrap().collect().await.unwrap()).unwrap().to_string()
+    pretty_format_batches(&context.sql(sql).await.unwrap().collect().await.unwrap())
+        .unwrap()
+        .to_string()
 }
 
 /// Returns our plan.
@@ -65,26 +93,36 @@ async fn kernels_keep_the_rows_that_datafusion_keeps() {
         ("s <> 'twelve bytes?' OR n < id", true),
         ("s NOT IN ('a', 'ab', 'twelve bytes!', 'aba', 'none')", true),
         ("s NOT IN ('a', 'ab', 'twelve bytes!', 'aba', NULL)", false),
-        ("id % 2 = 0 AND (n = 1 OR n > 5 AND s = 'a') AND id < 900", true),
+        (
+            "id % 2 = 0 AND (n = 1 OR n > 5 AND s = 'a') AND id < 900",
+            true,
+        ),
         ("s LIKE '%ab%é%'", true),
         ("s NOT LIKE '%ab%ba%'", true),
         ("s LIKE '%a_%é%'", false),
         ("s ILIKE '%AB%É%'", false),
     ] {
-        let plan = agree(&format!("SELECT count(*), sum(id) FROM large WHERE {condition}")).await;
+        let plan = agree(&format!(
+            "SELECT count(*), sum(id) FROM large WHERE {condition}"
+        ))
+        .await;
         assert_eq!(plan.contains("kernel("), has_kernel, "{plan}");
     }
 }
 
 #[tokio::test]
 async fn a_window_still_knows_that_a_column_is_constant() {
-    agree("SELECT id, rank() OVER (PARTITION BY n ORDER BY id) FROM large WHERE n = 3 ORDER BY id").await;
+    agree("SELECT id, rank() OVER (PARTITION BY n ORDER BY id) FROM large WHERE n = 3 ORDER BY id")
+        .await;
 }
 
 #[tokio::test]
 async fn a_join_builds_on_the_side_that_its_filters_leave_smaller() {
     let join = "SELECT count(*), sum(b.id) FROM (SELECT id AS a, s FROM large WHERE FILTER) JOIN small b ON a = b.id";
-    for (filter, keys) in [("id IN (1, 2, 3, 5, 8)", "on=[(a@0, id@0)]"), ("s NOT LIKE '%a'", "on=[(id@0, a@0)]")] {
+    for (filter, keys) in [
+        ("id IN (1, 2, 3, 5, 8)", "on=[(a@0, id@0)]"),
+        ("s NOT LIKE '%a'", "on=[(id@0, a@0)]"),
+    ] {
         let plan = agree(&join.replace("FILTER", filter)).await;
         assert!(plan.contains(keys), "{plan}");
     }
@@ -92,18 +130,51 @@ async fn a_join_builds_on_the_side_that_its_filters_leave_smaller() {
 
 #[tokio::test]
 async fn decimals_give_what_datafusion_gives_on_each_side_of_64_bits() {
-    for most in ["999", "92233720368547758.07", "92233720368547758.08", "9223372036854775807000"] {
-        let rows =
-            format!("(SELECT CAST({most} - id AS DECIMAL(30, 2)) AS x, CAST(n AS DECIMAL(5, 0)) AS y FROM large)");
-        for sum in ["x + y", "y - x", "-x - 0.001", "x * (1 - y)", "CASE WHEN y > 3 THEN x * 2.5 END", "x * y + NULL"] {
-            agree(&format!("SELECT {sum} AS z, arrow_typeof({sum}) FROM {rows} ORDER BY z")).await;
-            agree(&format!("SELECT y, sum({sum}), min({sum}) FROM {rows} GROUP BY y ORDER BY y")).await;
+    for most in [
+        "999",
+        "92233720368547758.07",
+        "92233720368547758.08",
+        "9223372036854775807000",
+    ] {
+        let rows = format!(
+            "(SELECT CAST({most} - id AS DECIMAL(30, 2)) AS x, CAST(n AS DECIMAL(5, 0)) AS y FROM large)"
+        );
+        for sum in [
+            "x + y",
+            "y - x",
+            "-x - 0.001",
+            "x * (1 - y)",
+            "CASE WHEN y > 3 THEN x * 2.5 END",
+            "x * y + NULL",
+        ] {
+            agree(&format!(
+                "SELECT {sum} AS z, arrow_typeof({sum}) FROM {rows} ORDER BY z"
+            ))
+            .await;
+            agree(&format!(
+                "SELECT y, sum({sum}), min({sum}) FROM {rows} GROUP BY y ORDER BY y"
+            ))
+            .await;
         }
-        assert!(agree(&format!("SELECT x * y FROM {rows} ORDER BY 1")).await.contains("decimal("));
+        assert!(
+            agree(&format!("SELECT x * y FROM {rows} ORDER BY 1"))
+                .await
+                .contains("decimal(")
+        );
     }
     let [_, ours] = contexts();
-    let overflowing = ours.sql("SELECT CAST(id + 9e19 AS DECIMAL(30)) * CAST(9e19 AS DECIMAL(30)) FROM small");
-    assert!(overflowing.await.unwrap().collect().await.unwrap_err().to_string().contains("verflow"));
+    let overflowing =
+        ours.sql("SELECT CAST(id + 9e19 AS DECIMAL(30)) * CAST(9e19 AS DECIMAL(30)) FROM small");
+    assert!(
+        overflowing
+            .await
+            .unwrap()
+            .collect()
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("verflow")
+    );
 }
 
 #[tokio::test]
@@ -111,17 +182,27 @@ async fn a_joins_output_lists_few_buffers_however_many_its_table_had() {
     let [_, ours] = contexts();
     let batch = |id: i64| {
         let text = StringViewArray::from(vec![format!("{id}, which is too long for a view")]);
-        let columns: [(_, ArrayRef); 2] = [("id", Arc::new(Int64Array::from(vec![id]))), ("s", Arc::new(text))];
+        let columns: [(_, ArrayRef); 2] = [
+            ("id", Arc::new(Int64Array::from(vec![id]))),
+            ("s", Arc::new(text)),
+        ];
         RecordBatch::try_from_iter(columns).unwrap()
     };
     let pieces = MemTable::try_new(batch(0).schema(), vec![(0..500).map(batch).collect()]).unwrap();
     ours.register_table("pieces", Arc::new(pieces)).unwrap();
-    let joined = ours.sql("SELECT p.id, p.s FROM pieces p JOIN large l ON p.id = l.id").await.unwrap();
-    let (batches, mut rows) = (joined.collect().await.unwrap(), 0);
+    let joined = ours
+        .sql("SELECT p.id, p.s FROM pieces p JOIN large l ON p.id = l.id")
+        .await
+        .unwrap();
+    let batches = joined.collect().await.unwrap();
+    let mut rows = 0;
     for joined in batches {
         assert!(joined.column(1).as_string_view().data_buffers().len() < 100);
         for row in (0..joined.num_rows()).map(|row| joined.slice(row, 1)) {
-            assert_eq!(row.columns(), batch(row.column(0).as_primitive::<Int64Type>().value(0)).columns());
+            assert_eq!(
+                row.columns(),
+                batch(row.column(0).as_primitive::<Int64Type>().value(0)).columns()
+            );
             rows += 1;
         }
     }
@@ -142,7 +223,9 @@ async fn groups_by_an_integer_are_those_of_datafusion() {
             "SELECT k, count(*) AS c, max(value) FILTER (WHERE value % 5 = 1) AS m, avg(value) AS a \
              FROM (SELECT {key} AS k, value FROM range(300000)) GROUP BY k"
         );
-        let sql = format!("SELECT count(*), count(k), min(k), max(k), sum(c * c), sum(c * m), max(a) FROM ({groups})");
+        let sql = format!(
+            "SELECT count(*), count(k), min(k), max(k), sum(c * c), sum(c * m), max(a) FROM ({groups})"
+        );
         assert!(agree(&sql).await.contains("GroupExec"), "{key}");
     }
 }

@@ -1,4 +1,5 @@
-//! The names of files that are written before their commit, so that `gc` can find them if it never comes.
+//! The names of files that are written before their commit, so that `gc` can find them if it never
+//! comes.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
@@ -12,23 +13,33 @@ use crate::{Error, Result, disk};
 const EXTENSION: &str = "journal";
 const HEADER: &str = "{\"format\":1}\n";
 
-/// One writer's list of locations. Its holder has it locked, so a journal that can be locked has been abandoned.
+/// One writer's list of locations. Its holder has it locked, so a journal that can be locked has
+/// been abandoned.
 #[derive(Debug)]
 pub struct Journal {
     path: PathBuf,
     file: File,
 }
 
-/// A journal that its writer has let go of. `gc` takes it for abandoned once its grace period has passed.
+/// A journal that its writer has let go of. `gc` takes it for abandoned once its grace period has
+/// passed.
 #[derive(Debug)]
 pub struct ParkedJournal(PathBuf);
 
 impl Journal {
     pub(super) fn create(folder: &Path) -> Result<Self> {
         disk::create_folder(folder)?;
-        let path = folder.join(hex::encode(random(16))).with_extension(EXTENSION);
-        let mut file = disk::private().append(true).create_new(true).open(&path).map_err(Error::io(&path))?;
-        file.lock().and_then(|()| file.write_all(HEADER.as_bytes())).map_err(Error::io(&path))?;
+        let path = folder
+            .join(hex::encode(random(16)))
+            .with_extension(EXTENSION);
+        let mut file = disk::private()
+            .append(true)
+            .create_new(true)
+            .open(&path)
+            .map_err(Error::io(&path))?;
+        file.lock()
+            .and_then(|()| file.write_all(HEADER.as_bytes()))
+            .map_err(Error::io(&path))?;
         Ok(Self { path, file })
     }
 
@@ -49,28 +60,45 @@ impl Journal {
         Ok(journals)
     }
 
-    /// Chooses and records the random locations of a new data file and of its block list, in `folder`, which is a URL,
-    /// or else at the top of the owner's storage.
+    /// Chooses and records the random locations of a new data file and of its block list, in
+    /// `folder`, which is a URL, or else at the top of the owner's storage.
     pub fn new_locations(&self, folder: Option<&str>) -> Result<(String, String)> {
         let name = hex::encode(random(16));
-        let stem = folder.map_or(name.clone(), |folder| format!("{}/{name}", folder.trim_end_matches('/')));
-        let (data, block_list) = (format!("{stem}.parquet"), format!("{stem}.blocks"));
+        let stem = folder.map_or(name.clone(), |folder| {
+            format!("{}/{name}", folder.trim_end_matches('/'))
+        });
+        let data = format!("{stem}.parquet");
+        let block_list = format!("{stem}.blocks");
         let line = format!("{}\n", serde_json::json!([data, block_list]));
-        (&self.file).write_all(line.as_bytes()).map_err(Error::io(&self.path))?;
+        (&self.file)
+            .write_all(line.as_bytes())
+            .map_err(Error::io(&self.path))?;
         Ok((data, block_list))
     }
 
     /// Every recorded location. A last line that a crash cut short named nothing that was written.
     pub fn locations(&self) -> Result<Vec<String>> {
         let bytes = fs::read(&self.path).map_err(Error::io(&self.path))?;
-        let mut lines = bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
-        lines.next().map_or(Ok(()), |header| disk::check_format(&self.path, header, 1))?;
-        Ok(lines.map(|line| disk::parse(&self.path, line)).collect::<Result<Vec<Vec<String>>>>()?.concat())
+        let mut lines = bytes
+            .split_inclusive(|byte| *byte == b'\n')
+            .filter(|line| line.ends_with(b"\n"));
+        lines
+            .next()
+            .map_or(Ok(()), |header| disk::check_format(&self.path, header, 1))?;
+        Ok(lines
+            .map(|line| disk::parse(&self.path, line))
+            .collect::<Result<Vec<Vec<String>>>>()?
+            .concat())
     }
 
     /// When the last location was recorded.
     pub fn last_written(&self) -> Result<DateTime<Utc>> {
-        Ok(self.file.metadata().and_then(|file| file.modified()).map_err(Error::io(&self.path))?.into())
+        Ok(self
+            .file
+            .metadata()
+            .and_then(|file| file.modified())
+            .map_err(Error::io(&self.path))?
+            .into())
     }
 
     /// Unlocks it, for a writer who may never come back.

@@ -1,4 +1,5 @@
-//! A table's file: three lines of JSON, which are a header, the current manifest or `null`, and the owner's ledger.
+//! A table's file: three lines of JSON, which are a header, the current manifest or `null`, and the
+//! owner's ledger.
 
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
@@ -15,7 +16,8 @@ use crate::{Error, Result, disk};
 
 const FORMAT: u32 = 1;
 
-/// The largest manifest, in bytes. A grant carries one whole, so no enclave could be sent a larger one.
+/// The largest manifest, in bytes. A grant carries one whole, so no enclave could be sent a larger
+/// one.
 pub const MAX_MANIFEST: usize = 255 << 20;
 
 /// All that the catalog knows of one name.
@@ -125,8 +127,16 @@ impl Change {
     /// A next version that equals the current one, if there is one.
     pub fn keeping(table: &Table, operation: Operation) -> Option<Self> {
         let Manifest { schema, files, .. } = Manifest::clone(table.manifest.as_ref()?);
-        let Ledger { inputs, adoption, .. } = &table.ledger;
-        Some(Self { operation, schema, files, inputs: inputs.clone(), adoption: adoption.clone() })
+        let Ledger {
+            inputs, adoption, ..
+        } = &table.ledger;
+        Some(Self {
+            operation,
+            schema,
+            files,
+            inputs: inputs.clone(),
+            adoption: adoption.clone(),
+        })
     }
 }
 
@@ -138,7 +148,9 @@ impl Table {
 
     /// The current version's files.
     pub fn files(&self) -> &[DataFile] {
-        self.manifest.as_ref().map_or(&[], |manifest| &manifest.files)
+        self.manifest
+            .as_ref()
+            .map_or(&[], |manifest| &manifest.files)
     }
 
     /// The inputs whose rows the current version holds.
@@ -151,7 +163,8 @@ impl Table {
         self.ledger.adoption.as_ref()
     }
 
-    /// The locations that this software wrote for earlier versions, each with the time when its last version ended.
+    /// The locations that this software wrote for earlier versions, each with the time when its
+    /// last version ended.
     pub fn unused(&self) -> &BTreeMap<String, DateTime<Utc>> {
         &self.ledger.unused
     }
@@ -160,27 +173,56 @@ impl Table {
     pub(super) fn apply(&mut self, name: &Name, change: Option<Change>) -> Version {
         let time = Utc::now();
         let files = change.as_ref().map_or(&[][..], |change| &change.files);
-        let kept: HashSet<_> = files.iter().flat_map(|file| [&file.location, &file.block_list]).collect();
+        let kept: HashSet<_> = files
+            .iter()
+            .flat_map(|file| [&file.location, &file.block_list])
+            .collect();
         for file in self.manifest.iter().flat_map(|manifest| &manifest.files) {
-            let ours = self.ledger.adoption.is_none().then_some(&file.location).into_iter().chain([&file.block_list]);
-            self.ledger
-                .unused
-                .extend(ours.filter(|location| !kept.contains(location)).map(|gone| (gone.clone(), time)));
+            let ours = self
+                .ledger
+                .adoption
+                .is_none()
+                .then_some(&file.location)
+                .into_iter()
+                .chain([&file.block_list]);
+            self.ledger.unused.extend(
+                ours.filter(|location| !kept.contains(location))
+                    .map(|gone| (gone.clone(), time)),
+            );
         }
         let version = Version {
-            version: self.ledger.history.last().map_or(1, |last| last.version + 1),
+            version: self
+                .ledger
+                .history
+                .last()
+                .map_or(1, |last| last.version + 1),
             time,
-            operation: change.as_ref().map_or(Operation::Drop, |change| change.operation),
+            operation: change
+                .as_ref()
+                .map_or(Operation::Drop, |change| change.operation),
             files: files.len(),
-            rows: files.iter().fold(0, |rows, file| rows.saturating_add(file.rows)),
+            rows: files
+                .iter()
+                .fold(0, |rows, file| rows.saturating_add(file.rows)),
             bytes: files.iter().map(|file| file.size).sum(),
             provenance: None,
         };
         self.ledger.history.push(version.clone());
         (self.manifest, self.ledger.inputs, self.ledger.adoption) = match change {
-            Some(Change { schema, files, inputs, adoption, .. }) => {
-                let manifest =
-                    Manifest { format: Manifest::FORMAT, table: name.clone(), version: version.version, schema, files };
+            Some(Change {
+                schema,
+                files,
+                inputs,
+                adoption,
+                ..
+            }) => {
+                let manifest = Manifest {
+                    format: Manifest::FORMAT,
+                    table: name.clone(),
+                    version: version.version,
+                    schema,
+                    files,
+                };
                 (Some(Arc::new(manifest)), inputs, adoption)
             }
             None => (None, Vec::new(), None),
@@ -192,11 +234,24 @@ impl Table {
         let failed = |error: serde_json::Error| Error::io(path)(error.into());
         let manifest = serde_json::to_string(&self.manifest).map_err(failed)?;
         if manifest.len() > MAX_MANIFEST {
-            return Err(Error::TooLarge { table: name.clone(), files: self.files().len() });
+            return Err(Error::TooLarge {
+                table: name.clone(),
+                files: self.files().len(),
+            });
         }
-        let body = format!("{manifest}\n{}\n", serde_json::to_string(&self.ledger).map_err(failed)?);
-        let header = Header { format: FORMAT, checksum: Digest::of(body.as_bytes()) };
-        Ok(format!("{}\n{body}", serde_json::to_string(&header).map_err(failed)?).into_bytes())
+        let body = format!(
+            "{manifest}\n{}\n",
+            serde_json::to_string(&self.ledger).map_err(failed)?
+        );
+        let header = Header {
+            format: FORMAT,
+            checksum: Digest::of(body.as_bytes()),
+        };
+        Ok(format!(
+            "{}\n{body}",
+            serde_json::to_string(&header).map_err(failed)?
+        )
+        .into_bytes())
     }
 
     /// Also returns the digest of the manifest's line.
@@ -204,15 +259,27 @@ impl Table {
         let (header, body) = split_line(bytes);
         disk::check_format(path, header, FORMAT)?;
         if disk::parse::<Header>(path, header)?.checksum != Digest::of(body) {
-            return Err(Error::malformed(path, "it does not match its checksum: restore it from a backup"));
+            return Err(Error::malformed(
+                path,
+                "it does not match its checksum: restore it from a backup",
+            ));
         }
         let (line, ledger) = split_line(body);
         let manifest = (line != b"null").then(|| Manifest::parse(line)).transpose();
         let manifest = manifest.map_err(|error| Error::malformed(path, error))?;
         if let Some(other) = manifest.as_ref().filter(|manifest| manifest.table != *name) {
-            return Err(Error::malformed(path, format!("it holds the table {}", other.table)));
+            return Err(Error::malformed(
+                path,
+                format!("it holds the table {}", other.table),
+            ));
         }
-        Ok((Digest::of(line), Self { manifest: manifest.map(Arc::new), ledger: disk::parse(path, ledger)? }))
+        Ok((
+            Digest::of(line),
+            Self {
+                manifest: manifest.map(Arc::new),
+                ledger: disk::parse(path, ledger)?,
+            },
+        ))
     }
 }
 
@@ -233,5 +300,8 @@ impl fmt::Display for Operation {
 
 fn split_line(bytes: &[u8]) -> (&[u8], &[u8]) {
     let mut parts = bytes.splitn(2, |byte| *byte == b'\n');
-    (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+    (
+        parts.next().unwrap_or_default(),
+        parts.next().unwrap_or_default(),
+    )
 }

@@ -41,10 +41,13 @@ impl KeyEntry {
         let checked = match self {
             Self::Master(key) | Self::Direct(key) => match key.expose().len() {
                 16 | 32 => Ok(()),
-                24 => Err("192-bit keys are not supported: encrypt the files again with 128 or 256 bits".to_owned()),
-                size => {
-                    Err(format!("a key is 16 or 32 raw bytes, with no encoding or line break, and this has {size}"))
-                }
+                24 => Err(
+                    "192-bit keys are not supported: encrypt the files again with 128 or 256 bits"
+                        .to_owned(),
+                ),
+                size => Err(format!(
+                    "a key is 16 or 32 raw bytes, with no encoding or line break, and this has {size}"
+                )),
             },
             Self::Vault(vault) => vault.check(),
             Self::Program(program) => program.check(),
@@ -57,7 +60,9 @@ impl KeyEntry {
             Self::Master(master) => gcm::wrap(master, id.as_bytes(), key),
             Self::Vault(vault) => vault.wrap(key),
             Self::Direct(_) => Err(NOT_A_MASTER_KEY.to_owned()),
-            Self::Program(_) => Err("its program only unwraps, so it cannot protect new keys".to_owned()),
+            Self::Program(_) => {
+                Err("its program only unwraps, so it cannot protect new keys".to_owned())
+            }
         };
         wrapped.map_err(|cause| Error::key(id, cause))
     }
@@ -71,7 +76,8 @@ impl KeyEntry {
         }
         let key = match self {
             Self::Master(master) => {
-                let inner = serde_json::from_str::<LocalWrap>(wrapped).map(|wrap| wrap.encrypted_key);
+                let inner =
+                    serde_json::from_str::<LocalWrap>(wrapped).map(|wrap| wrap.encrypted_key);
                 gcm::unwrap(master, id.as_bytes(), inner.as_deref().unwrap_or(wrapped))
             }
             Self::Vault(vault) => vault.unwrap(wrapped),

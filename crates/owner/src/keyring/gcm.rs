@@ -1,4 +1,5 @@
-//! Wraps one key under another as Parquet's key tools do: base64 of a nonce, the AES-GCM ciphertext, and the tag.
+//! Wraps one key under another as Parquet's key tools do: base64 of a nonce, the AES-GCM
+//! ciphertext, and the tag.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use enclave_query_dataset::Key;
@@ -8,7 +9,9 @@ use zeroize::Zeroizing;
 
 pub(crate) fn random(size: usize) -> Vec<u8> {
     let mut bytes = vec![0; size];
-    SystemRandom::new().fill(&mut bytes).expect("the system gives random bytes");
+    SystemRandom::new()
+        .fill(&mut bytes)
+        .expect("the system gives random bytes");
     bytes
 }
 
@@ -27,10 +30,12 @@ pub(super) fn wrap(under: &Key, aad: &[u8], key: &Key) -> Result<String, String>
 }
 
 pub(super) fn unwrap(under: &Key, aad: &[u8], wrapped: &str) -> Result<Key, String> {
-    const MISMATCH: &str = "it does not unwrap this envelope: it is the wrong key, or a KMS wrapped the envelope";
+    const MISMATCH: &str =
+        "it does not unwrap this envelope: it is the wrong key, or a KMS wrapped the envelope";
     let mut bytes = Zeroizing::new(BASE64_STANDARD.decode(wrapped).map_err(|_| MISMATCH)?);
     let (nonce, body) = bytes.split_first_chunk_mut().ok_or(MISMATCH)?;
-    let key = cipher(under)?.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(aad), body);
+    let key =
+        cipher(under)?.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(aad), body);
     Ok(Key::new(key.map_err(|_| MISMATCH)?.to_vec()))
 }
 
@@ -42,8 +47,13 @@ pub(super) fn decode(text: &[u8]) -> Option<Key> {
 }
 
 fn cipher(key: &Key) -> Result<LessSafeKey, String> {
-    let algorithm = if key.expose().len() == 16 { &AES_128_GCM } else { &AES_256_GCM };
+    let algorithm = if key.expose().len() == 16 {
+        &AES_128_GCM
+    } else {
+        &AES_256_GCM
+    };
     let bits = 8 * key.expose().len();
-    let key = UnboundKey::new(algorithm, key.expose()).map_err(|_| format!("{bits}-bit keys are not supported"))?;
+    let key = UnboundKey::new(algorithm, key.expose())
+        .map_err(|_| format!("{bits}-bit keys are not supported"))?;
     Ok(LessSafeKey::new(key))
 }

@@ -1,7 +1,8 @@
 //! PKMT1, the key material of parquet-java and Parquet C++, and so of Spark and pyarrow.
 //!
-//! With single wrapping, a master key wraps the data key. With double wrapping, it wraps a key-encryption key, which
-//! wraps many data keys, so a KMS is asked once for all of them. The URL of a KMS in key material is never read.
+//! With single wrapping, a master key wraps the data key. With double wrapping, it wraps a
+//! key-encryption key, which wraps many data keys, so a KMS is asked once for all of them. The URL
+//! of a KMS in key material is never read.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use enclave_query_dataset::{Envelope, Key};
@@ -76,7 +77,12 @@ impl Wrapper {
     pub(super) fn new(master_key_id: &str, master: &KeyEntry) -> Result<Self> {
         let key = gcm::random_key(32);
         let wrapped = master.wrap(master_key_id, &key)?;
-        Ok(Self { master_key_id: master_key_id.to_owned(), id: gcm::random(16), key, wrapped })
+        Ok(Self {
+            master_key_id: master_key_id.to_owned(),
+            id: gcm::random(16),
+            key,
+            wrapped,
+        })
     }
 
     /// A fresh 128-bit key for one whole file, and its key material.
@@ -92,7 +98,8 @@ impl Wrapper {
     }
 
     fn material(&self, key: &Key, is_footer_key: bool) -> Result<String> {
-        let wrapped = gcm::wrap(&self.key, &self.id, key).map_err(|cause| Error::key(&self.master_key_id, cause))?;
+        let wrapped = gcm::wrap(&self.key, &self.id, key)
+            .map_err(|cause| Error::key(&self.master_key_id, cause))?;
         let mut material = json!({
             "keyMaterialType": TYPE,
             "internalStorage": true,
@@ -113,9 +120,13 @@ impl Wrapper {
 
 impl Material {
     pub(super) fn parse(text: &str) -> Result<Self> {
-        let material: Self = serde_json::from_str(text).map_err(|error| Error::Envelope(error.to_string()))?;
+        let material: Self =
+            serde_json::from_str(text).map_err(|error| Error::Envelope(error.to_string()))?;
         if material.key_material_type != TYPE {
-            return Err(Error::Envelope(format!("its type is {:?}", material.key_material_type)));
+            return Err(Error::Envelope(format!(
+                "its type is {:?}",
+                material.key_material_type
+            )));
         }
         Ok(material)
     }
@@ -131,8 +142,12 @@ impl Material {
 
     /// Undoes the inner of two wrappings.
     pub(super) fn open(&self, key_encryption_key: &Key) -> Result<Key> {
-        let id = self.key_encryption_key_id.as_ref().and_then(|id| BASE64_STANDARD.decode(id).ok());
-        let id = id.ok_or_else(|| Error::Envelope("it has no keyEncryptionKeyID in base64".to_owned()))?;
+        let id = self
+            .key_encryption_key_id
+            .as_ref()
+            .and_then(|id| BASE64_STANDARD.decode(id).ok());
+        let id =
+            id.ok_or_else(|| Error::Envelope("it has no keyEncryptionKeyID in base64".to_owned()))?;
         gcm::unwrap(key_encryption_key, &id, &self.wrapped_data_key)
             .map_err(|cause| Error::key(&self.master_key_id, cause))
     }

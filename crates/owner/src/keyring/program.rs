@@ -16,8 +16,8 @@ use super::gcm;
 const TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT: usize = 1024;
 
-/// A program that unwraps keys. It is run, without a shell, with the master key's id as its last argument and the
-/// wrapped key on its standard input, and prints the key in base64.
+/// A program that unwraps keys. It is run, without a shell, with the master key's id as its last
+/// argument and the wrapped key on its standard input, and prints the key in base64.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Program {
@@ -33,7 +33,10 @@ impl Program {
         if self.path.is_absolute() && self.path.is_file() {
             return Ok(());
         }
-        Err(format!("there is no program at {}: give its path", self.path.display()))
+        Err(format!(
+            "there is no program at {}: give its path",
+            self.path.display()
+        ))
     }
 
     pub(super) fn unwrap(&self, id: &str, wrapped: &str) -> Result<Key, String> {
@@ -47,19 +50,25 @@ impl Program {
             // Either fails only if the program has ended already.
             let _ = child.kill();
             let _ = child.wait();
-            return Err(failed(format!("did not answer in {} seconds", TIMEOUT.as_secs())));
+            return Err(failed(format!(
+                "did not answer in {} seconds",
+                TIMEOUT.as_secs()
+            )));
         };
         if !status.success() {
             return Err(failed(format!("failed, with {status}")));
         }
-        gcm::decode(output.trim_ascii()).ok_or_else(|| failed("did not print a key in base64".to_owned()))
+        gcm::decode(output.trim_ascii())
+            .ok_or_else(|| failed("did not print a key in base64".to_owned()))
     }
 }
 
-/// Gives up at the time limit. The pipes are served by a thread, since a program can leave either of them hanging.
+/// Gives up at the time limit. The pipes are served by a thread, since a program can leave either
+/// of them hanging.
 fn converse(child: &mut Child, input: String) -> Option<(ExitStatus, Zeroizing<Vec<u8>>)> {
     let deadline = Instant::now() + TIMEOUT;
-    let (mut stdin, stdout) = (child.stdin.take()?, child.stdout.take()?);
+    let mut stdin = child.stdin.take()?;
+    let stdout = child.stdout.take()?;
     let (sender, receiver) = mpsc::channel();
     thread::spawn(move || {
         // A program that breaks a pipe is judged by its status and its output.

@@ -35,12 +35,25 @@ fn commit(owner: &Owner, table: &str, footers: impl IntoIterator<Item = Envelope
         partition: BTreeMap::new(),
         block_list: format!("{index}.blocks"),
         block_list_digest: Digest([0; 32]),
-        envelopes: Envelopes { footer, columns: BTreeMap::new() },
+        envelopes: Envelopes {
+            footer,
+            columns: BTreeMap::new(),
+        },
         aad_prefix: None,
     };
-    let (schema, files) = (Arc::new(Schema::empty()), footers.into_iter().enumerate().map(file).collect());
-    let change = Change { operation: Operation::Publish, schema, files, inputs: Vec::new(), adoption: None };
-    owner.catalog().commit(&name(table), |_| Ok::<_, Error>(Some(change))).unwrap();
+    let schema = Arc::new(Schema::empty());
+    let files = footers.into_iter().enumerate().map(file).collect();
+    let change = Change {
+        operation: Operation::Publish,
+        schema,
+        files,
+        inputs: Vec::new(),
+        adoption: None,
+    };
+    owner
+        .catalog()
+        .commit(&name(table), |_| Ok::<_, Error>(Some(change)))
+        .unwrap();
 }
 
 #[track_caller]

@@ -1,9 +1,9 @@
 //! Our own reader gives back what the Parquet writer was given.
 
-use bytes::Bytes;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt32Array};
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, TimeUnit};
+use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Encoding;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion};
@@ -18,17 +18,30 @@ const BATCH: usize = 700;
 fn column(kind: &DataType, bits: u32, nulls: &dyn Fn(usize) -> bool) -> ArrayRef {
     let number = |row: usize| {
         let seed = if row < 900 { row / 40 % 7 } else { row };
-        (seed as i64).wrapping_mul(0x5851_f42d_4c95_7f2d).rotate_left(17).wrapping_mul(0x2545_f491) >> (64 - bits)
+        (seed as i64)
+            .wrapping_mul(0x5851_f42d_4c95_7f2d)
+            .rotate_left(17)
+            .wrapping_mul(0x2545_f491)
+            >> (64 - bits)
     };
-    let numbers: Int64Array = (0..ROWS).map(|row| (!nulls(row)).then(|| number(row))).collect();
-    let through = if *kind == DataType::Date32 { DataType::Int32 } else { kind.clone() };
+    let numbers: Int64Array = (0..ROWS)
+        .map(|row| (!nulls(row)).then(|| number(row)))
+        .collect();
+    let through = if *kind == DataType::Date32 {
+        DataType::Int32
+    } else {
+        kind.clone()
+    };
     cast(&cast(&numbers, &through).unwrap(), kind).unwrap()
 }
 
 /// Returns whether our reader takes the column.
 fn comes_back(column: &ArrayRef, properties: WriterPropertiesBuilder) -> bool {
     let batch = RecordBatch::try_from_iter([("c", column.clone())]).unwrap();
-    let properties = properties.set_data_page_row_count_limit(300).set_write_batch_size(150).build();
+    let properties = properties
+        .set_data_page_row_count_limit(300)
+        .set_write_batch_size(150)
+        .build();
     let mut writer = ArrowWriter::try_new(Vec::new(), batch.schema(), Some(properties)).unwrap();
     writer.write(&batch).unwrap();
     let file = SerializedFileReader::new(Bytes::from(writer.into_inner().unwrap())).unwrap();
@@ -36,7 +49,11 @@ fn comes_back(column: &ArrayRef, properties: WriterPropertiesBuilder) -> bool {
     if !flat::reads(chunk, column.data_type()) {
         return false;
     }
-    let pages = file.get_row_group(0).unwrap().get_column_page_reader(0).unwrap();
+    let pages = file
+        .get_row_group(0)
+        .unwrap()
+        .get_column_page_reader(0)
+        .unwrap();
     let mut reader = Flat::new(pages, chunk, column.data_type().clone());
     for start in (0..ROWS).step_by(BATCH) {
         let expected = column.slice(start, BATCH.min(ROWS - start));
@@ -44,7 +61,10 @@ fn comes_back(column: &ArrayRef, properties: WriterPropertiesBuilder) -> bool {
         let packed = reader.next(expected.len()).unwrap();
         for packed in [packed.narrowed(), packed] {
             assert_eq!(&packed.unpack(None).unwrap(), &expected);
-            assert_eq!(&packed.unpack(Some(&some)).unwrap(), &take(&expected, &some, None).unwrap());
+            assert_eq!(
+                &packed.unpack(Some(&some)).unwrap(),
+                &take(&expected, &some, None).unwrap()
+            );
         }
     }
     assert!(reader.next(1).is_err());
@@ -66,17 +86,32 @@ fn every_type_comes_back_from_every_encoding() {
         (Utf8View, 3),
         (Utf8View, 64),
     ];
-    let nulls: [&dyn Fn(usize) -> bool; 3] = [&|_| false, &|row| row % 5 == 0 || row % 1500 < 650, &|_| true];
+    let nulls: [&dyn Fn(usize) -> bool; 3] =
+        [&|_| false, &|row| row % 5 == 0 || row % 1500 < 650, &|_| {
+            true
+        }];
     for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
         let base = || WriterProperties::builder().set_writer_version(version);
-        for ((kind, bits), nulls) in kinds.iter().flat_map(|kind| nulls.map(|nulls| (kind, nulls))) {
+        for ((kind, bits), nulls) in kinds
+            .iter()
+            .flat_map(|kind| nulls.map(|nulls| (kind, nulls)))
+        {
             let column = column(kind, *bits, nulls);
             assert!(comes_back(&column, base()), "{kind}");
             let packs = !matches!(kind, Float64 | Utf8View);
-            for encoding in [Encoding::PLAIN].into_iter().chain(packs.then_some(Encoding::DELTA_BINARY_PACKED)) {
+            for encoding in [Encoding::PLAIN]
+                .into_iter()
+                .chain(packs.then_some(Encoding::DELTA_BINARY_PACKED))
+            {
                 let other = || base().set_encoding(encoding);
-                assert_eq!(comes_back(&column, other().set_dictionary_enabled(false)), *kind != Utf8View);
-                assert!(comes_back(&column, other().set_dictionary_page_size_limit(400)) || *kind == Utf8View);
+                assert_eq!(
+                    comes_back(&column, other().set_dictionary_enabled(false)),
+                    *kind != Utf8View
+                );
+                assert!(
+                    comes_back(&column, other().set_dictionary_page_size_limit(400))
+                        || *kind == Utf8View
+                );
             }
         }
     }
@@ -84,9 +119,19 @@ fn every_type_comes_back_from_every_encoding() {
 
 #[test]
 fn other_columns_are_left_to_the_parquet_reader() {
-    for kind in [DataType::UInt32, DataType::Int16, DataType::Float32, DataType::Decimal128(30, 2)] {
-        assert!(!comes_back(&column(&kind, 7, &|_| false), WriterProperties::builder()), "{kind}");
+    for kind in [
+        DataType::UInt32,
+        DataType::Int16,
+        DataType::Float32,
+        DataType::Decimal128(30, 2),
+    ] {
+        assert!(
+            !comes_back(&column(&kind, 7, &|_| false), WriterProperties::builder()),
+            "{kind}"
+        );
     }
-    let split = WriterProperties::builder().set_dictionary_enabled(false).set_encoding(Encoding::BYTE_STREAM_SPLIT);
+    let split = WriterProperties::builder()
+        .set_dictionary_enabled(false)
+        .set_encoding(Encoding::BYTE_STREAM_SPLIT);
     assert!(!comes_back(&column(&DataType::Int64, 7, &|_| false), split));
 }

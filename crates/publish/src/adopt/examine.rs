@@ -11,7 +11,9 @@ use enclave_query_dataset::{BlockListBuilder, DataFile, Digest, Envelopes, FileK
 use enclave_query_owner::Journal;
 use enclave_query_pages::{TAG_LEN, Trailer};
 use enclave_query_storage::Entry;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
 use parquet::encryption::decrypt::FileDecryptionProperties;
 use parquet::errors::ParquetError;
 use parquet::file::column_crypto_metadata::ColumnCryptoMetaData;
@@ -53,33 +55,56 @@ struct Fetched<'a> {
 }
 
 impl Examiner<'_> {
-    /// `held` is what the table has for this location. If the bytes are the same, it keeps its envelopes, which a
-    /// rotation may have changed.
+    /// `held` is what the table has for this location. If the bytes are the same, it keeps its
+    /// envelopes, which a rotation may have changed.
     pub(super) fn examine(&self, entry: &Entry, held: Option<&DataFile>) -> Result<Examined> {
         let (copy, blocks) = self.fetch(entry)?;
         let block_list_digest = Digest::of(&blocks);
         let same = held.filter(|held| held.block_list_digest == block_list_digest);
         if held.is_some() && same.is_none() && !self.options.accept_changes {
-            return Err(super::changed(format!("{} has changed since it was adopted", entry.url)));
+            return Err(super::changed(format!(
+                "{} has changed since it was adopted",
+                entry.url
+            )));
         }
-        let trailer = trailer::read(&copy, entry.size).map_err(|cause| Error::input(&entry.url, cause))?;
+        let trailer =
+            trailer::read(&copy, entry.size).map_err(|cause| Error::input(&entry.url, cause))?;
         let aad_prefix = match same {
             Some(same) => same.aad_prefix.clone(),
-            None => self.aad_prefix(&trailer).map_err(|cause| Error::input(&entry.url, cause))?,
+            None => self
+                .aad_prefix(&trailer)
+                .map_err(|cause| Error::input(&entry.url, cause))?,
         };
-        let fetched = Fetched { entry, copy, trailer, aad_prefix };
+        let fetched = Fetched {
+            entry,
+            copy,
+            trailer,
+            aad_prefix,
+        };
         let (envelopes, keys) = match same {
-            Some(same) => (same.envelopes.clone(), self.publisher.owner.keyring().unwrap(&same.envelopes)?),
+            Some(same) => (
+                same.envelopes.clone(),
+                self.publisher.owner.keyring().unwrap(&same.envelopes)?,
+            ),
             None => self.find_keys(&fetched)?,
         };
 
-        let footer = fetched.footer(&keys).map_err(|error| fetched.unreadable(error))?;
-        let mut exposure = modules::authenticate(&fetched.copy, entry.size, &footer, &keys, &fetched.file_aad())
-            .map_err(|cause| Error::Integrity(format!("{}: {cause}", entry.url)))?;
+        let footer = fetched
+            .footer(&keys)
+            .map_err(|error| fetched.unreadable(error))?;
+        let mut exposure = modules::authenticate(
+            &fetched.copy,
+            entry.size,
+            &footer,
+            &keys,
+            &fetched.file_aad(),
+        )
+        .map_err(|cause| Error::Integrity(format!("{}: {cause}", entry.url)))?;
         exposure.footer = !fetched.trailer.encrypted_footer;
         // Columns in the clear are not authenticated, and the reader can panic on damaged pages.
         let decoded = catch_unwind(AssertUnwindSafe(|| fetched.decode(footer, same.is_none())));
-        let decoded = decoded.unwrap_or_else(|_| Err(ParquetError::General("a page is damaged".to_owned())));
+        let decoded =
+            decoded.unwrap_or_else(|_| Err(ParquetError::General("a page is damaged".to_owned())));
         let (schema, rows, far_timestamps) = decoded.map_err(|error| fetched.unreadable(error))?;
         columns::check_names(schema.fields().iter().map(|field| field.name()))
             .map_err(|cause| Error::input(&entry.url, cause))?;
@@ -103,28 +128,38 @@ impl Examiner<'_> {
             aad_prefix: fetched.aad_prefix,
         };
         let footer_tag = fetched.trailer.footer.last_chunk().copied();
-        Ok(Examined { file, is_new: same.is_none(), footer_tag, schema, exposure, far_timestamps })
+        Ok(Examined {
+            file,
+            is_new: same.is_none(),
+            footer_tag,
+            schema,
+            exposure,
+            far_timestamps,
+        })
     }
 
     /// Returns the copy, and its block list.
     fn fetch(&self, entry: &Entry) -> Result<(File, Vec<u8>)> {
-        let (mut copy, mut blocks) = (tempfile::tempfile().map_err(Error::System)?, BlockListBuilder::default());
-        self.publisher.read_through(&entry.url, entry.size, |_, bytes| {
-            blocks.update(&bytes);
-            self.progress.advance(bytes.len() as u64);
-            copy.write_all(&bytes).map_err(Error::System)
-        })?;
+        let mut copy = tempfile::tempfile().map_err(Error::System)?;
+        let mut blocks = BlockListBuilder::default();
+        self.publisher
+            .read_through(&entry.url, entry.size, |_, bytes| {
+                blocks.update(&bytes);
+                self.progress.advance(bytes.len() as u64);
+                copy.write_all(&bytes).map_err(Error::System)
+            })?;
         Ok((copy, blocks.finish()))
     }
 
     fn aad_prefix(&self, trailer: &Trailer) -> Result<Option<String>, String> {
         match (&trailer.stored_aad_prefix, &self.options.aad_prefix) {
-            (Some(stored), Some(given)) if stored != given.as_bytes() => {
-                Err(format!("its AAD prefix is {:?}, not {given:?}", String::from_utf8_lossy(stored)))
-            }
-            (None, None) if trailer.needs_aad_prefix => {
-                Err("it has an AAD prefix that it does not store. Give it with --aad-prefix".to_owned())
-            }
+            (Some(stored), Some(given)) if stored != given.as_bytes() => Err(format!(
+                "its AAD prefix is {:?}, not {given:?}",
+                String::from_utf8_lossy(stored)
+            )),
+            (None, None) if trailer.needs_aad_prefix => Err(
+                "it has an AAD prefix that it does not store. Give it with --aad-prefix".to_owned(),
+            ),
             (_, given) => Ok(given.clone().filter(|_| trailer.needs_aad_prefix)),
         }
     }
@@ -132,23 +167,55 @@ impl Examiner<'_> {
     fn find_keys(&self, fetched: &Fetched) -> Result<(Envelopes, FileKeys)> {
         let mut companion = Companion::of(self.publisher, fetched.entry);
         let opens = |key: &Key| fetched.trailer.is_sealed_by(key, &fetched.file_aad());
-        let (envelope, key) = self.keys.find("its footer", &fetched.trailer.key_metadata, &mut companion, opens)?;
-        let mut envelopes = Envelopes { footer: envelope, columns: BTreeMap::new() };
-        let mut keys = FileKeys { footer: key, columns: BTreeMap::new() };
-        // The reader leaves a column's metadata closed if it has no key for it, and fails if it has the wrong one.
-        let outline = fetched.footer(&keys).map_err(|error| fetched.unreadable(error))?;
-        for chunk in outline.row_groups().iter().flat_map(|group| group.columns()) {
-            let Some(ColumnCryptoMetaData::ENCRYPTION_WITH_COLUMN_KEY(own)) = chunk.crypto_metadata() else { continue };
+        let (envelope, key) = self.keys.find(
+            "its footer",
+            &fetched.trailer.key_metadata,
+            &mut companion,
+            opens,
+        )?;
+        let mut envelopes = Envelopes {
+            footer: envelope,
+            columns: BTreeMap::new(),
+        };
+        let mut keys = FileKeys {
+            footer: key,
+            columns: BTreeMap::new(),
+        };
+        // The reader leaves a column's metadata closed if it has no key for it, and fails if it has
+        // the wrong one.
+        let outline = fetched
+            .footer(&keys)
+            .map_err(|error| fetched.unreadable(error))?;
+        for chunk in outline
+            .row_groups()
+            .iter()
+            .flat_map(|group| group.columns())
+        {
+            let Some(ColumnCryptoMetaData::ENCRYPTION_WITH_COLUMN_KEY(own)) =
+                chunk.crypto_metadata()
+            else {
+                continue;
+            };
             let path = own.path_in_schema.join(".");
             if keys.columns.contains_key(&path) {
                 continue;
             }
             let opens = |key: &Key| {
                 let columns = BTreeMap::from([(path.clone(), key.clone())]);
-                fetched.footer(&FileKeys { footer: keys.footer.clone(), columns }).is_ok()
+                fetched
+                    .footer(&FileKeys {
+                        footer: keys.footer.clone(),
+                        columns,
+                    })
+                    .is_ok()
             };
             let metadata = own.key_metadata.as_deref().unwrap_or_default();
-            let (envelope, key) = self.keys.find(&format!("its column {path:?}"), metadata, &mut companion, opens)?;
+            let (envelope, key) = self.keys.find(
+                &format!("its column {path:?}"),
+                metadata,
+                &mut companion,
+                opens,
+            )?;
             envelopes.columns.insert(path.clone(), envelope);
             keys.columns.insert(path, key);
         }
@@ -169,24 +236,49 @@ impl Fetched<'_> {
         if let Some(prefix) = &self.aad_prefix {
             properties = properties.with_aad_prefix(prefix.clone().into_bytes());
         }
-        ParquetMetaDataReader::new().with_decryption_properties(Some(properties.build()?)).parse_and_finish(&self.copy)
+        ParquetMetaDataReader::new()
+            .with_decryption_properties(Some(properties.build()?))
+            .parse_and_finish(&self.copy)
     }
 
     /// Returns the schema, the number of rows, and the columns that would be read wrongly.
-    fn decode(&self, footer: ParquetMetaData, every_row: bool) -> Result<(Schema, u64, Vec<String>), ParquetError> {
-        let rows: i64 = footer.row_groups().iter().map(|group| group.num_rows()).sum();
+    fn decode(
+        &self,
+        footer: ParquetMetaData,
+        every_row: bool,
+    ) -> Result<(Schema, u64, Vec<String>), ParquetError> {
+        let rows: i64 = footer
+            .row_groups()
+            .iter()
+            .map(|group| group.num_rows())
+            .sum();
         let footer = ArrowReaderMetadata::try_new(Arc::new(footer), ArrowReaderOptions::new())?;
         if every_row {
-            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(self.copy.try_clone()?, footer.clone());
-            let read = reader.build()?.map(|batch| Ok(batch?.num_rows() as i64)).sum::<Result<i64, ParquetError>>()?;
+            let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(
+                self.copy.try_clone()?,
+                footer.clone(),
+            );
+            let read = reader
+                .build()?
+                .map(|batch| Ok(batch?.num_rows() as i64))
+                .sum::<Result<i64, ParquetError>>()?;
             if read != rows {
-                return Err(ParquetError::General(format!("its footer gives {rows} rows, and it holds {read}")));
+                return Err(ParquetError::General(format!(
+                    "its footer gives {rows} rows, and it holds {read}"
+                )));
             }
         }
-        Ok((Schema::new(types::as_written(&footer)), rows.unsigned_abs(), int96::overflowing(&self.copy, &footer)?))
+        Ok((
+            Schema::new(types::as_written(&footer)),
+            rows.unsigned_abs(),
+            int96::overflowing(&self.copy, &footer)?,
+        ))
     }
 
     fn unreadable(&self, error: ParquetError) -> Error {
-        Error::input(&self.entry.url, format!("the enclave could not read it: {error}"))
+        Error::input(
+            &self.entry.url,
+            format!("the enclave could not read it: {error}"),
+        )
     }
 }

@@ -1,4 +1,5 @@
-//! A file has one table, and counts once in it. Whoever controls the store can copy a file as well as link it.
+//! A file has one table, and counts once in it. Whoever controls the store can copy a file as well
+//! as link it.
 
 use std::collections::HashMap;
 
@@ -13,9 +14,20 @@ impl Publisher {
     /// A second table of the same files would go around the first one's grants.
     pub(super) fn check_not_held(&self, table: &Name, entries: &[Entry]) -> Result<()> {
         let wanted = |entry| Ok((self.storage.identity(url_of(entry))?, entry));
-        let wanted = entries.iter().map(wanted).collect::<Result<HashMap<_, _>>>()?;
-        for other in self.owner.catalog().tables()?.iter().filter(|other| *other != table) {
-            let Some((_, manifest)) = self.owner.catalog().current(other)? else { continue };
+        let wanted = entries
+            .iter()
+            .map(wanted)
+            .collect::<Result<HashMap<_, _>>>()?;
+        for other in self
+            .owner
+            .catalog()
+            .tables()?
+            .iter()
+            .filter(|other| *other != table)
+        {
+            let Some((_, manifest)) = self.owner.catalog().current(other)? else {
+                continue;
+            };
             for file in &manifest.files {
                 if let Some(entry) = wanted.get(&self.storage.identity(&file.location)?) {
                     return Err(Error::input(
@@ -28,23 +40,37 @@ impl Publisher {
         Ok(())
     }
 
-    /// A copy could be padded, and its key material respelled. Its rows and its data key cannot change.
+    /// A copy could be padded, and its key material respelled. Its rows and its data key cannot
+    /// change.
     pub(super) fn check_not_copied(&self, table: &Name, files: &[Examined]) -> Result<()> {
         let mut by_rows: HashMap<u64, Vec<&DataFile>> = HashMap::new();
         for new in files.iter().filter(|examined| examined.is_new) {
             by_rows.entry(new.file.rows).or_default().push(&new.file);
         }
         let mut marks = HashMap::new();
-        for other in self.owner.catalog().tables()?.iter().filter(|other| *other != table) {
-            let Some((_, manifest)) = self.owner.catalog().current(other)? else { continue };
+        for other in self
+            .owner
+            .catalog()
+            .tables()?
+            .iter()
+            .filter(|other| *other != table)
+        {
+            let Some((_, manifest)) = self.owner.catalog().current(other)? else {
+                continue;
+            };
             for held in &manifest.files {
-                // Unwrapping may ask a KMS, so only files with a match in their number of rows are marked.
-                let Some(unmarked) = by_rows.get_mut(&held.rows) else { continue };
+                // Unwrapping may ask a KMS, so only files with a match in their number of rows are
+                // marked.
+                let Some(unmarked) = by_rows.get_mut(&held.rows) else {
+                    continue;
+                };
                 for new in unmarked.drain(..) {
                     marks.insert(self.mark(new)?, new);
                 }
                 if let Some(new) = marks.get(&self.mark(held)?) {
-                    let cause = format!("it is a copy of a file of the table {other}, and a file has one table");
+                    let cause = format!(
+                        "it is a copy of a file of the table {other}, and a file has one table"
+                    );
                     return Err(Error::input(&new.location, cause));
                 }
             }
@@ -63,9 +89,14 @@ impl Publisher {
 
 pub(super) fn check_distinct(files: &[Examined]) -> Result<()> {
     let mut seen = HashMap::new();
-    for Examined { file, footer_tag, .. } in files {
+    for Examined {
+        file, footer_tag, ..
+    } in files
+    {
         if let Some(other) = seen.insert(footer_tag, &file.location) {
-            let cause = format!("it is a copy of {other}, so its rows would count twice. Remove one of them");
+            let cause = format!(
+                "it is a copy of {other}, so its rows would count twice. Remove one of them"
+            );
             return Err(Error::input(&file.location, cause));
         }
     }

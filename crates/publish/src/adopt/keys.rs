@@ -25,17 +25,27 @@ pub(super) struct Companion<'a> {
 
 impl<'a> Keys<'a> {
     pub(super) fn new(keyring: &'a Keyring, named: &'a [String]) -> Result<Self> {
-        let (known, mut direct) = (keyring.keys()?, Vec::new());
+        let known = keyring.keys()?;
+        let mut direct = Vec::new();
         for id in named {
             let key = known.iter().find(|key| key.id == *id);
-            if key.ok_or_else(|| enclave_query_owner::Error::UnknownKey(id.clone()))?.kind == "direct" {
+            if key
+                .ok_or_else(|| enclave_query_owner::Error::UnknownKey(id.clone()))?
+                .kind
+                == "direct"
+            {
                 direct.push(id);
             }
         }
-        Ok(Self { keyring, named, direct })
+        Ok(Self {
+            keyring,
+            named,
+            direct,
+        })
     }
 
-    /// The key that `metadata` stands for and that `opens` accepts, with its envelope. `what` is for messages.
+    /// The key that `metadata` stands for and that `opens` accepts, with its envelope. `what` is
+    /// for messages.
     pub(super) fn find(
         &self,
         what: &str,
@@ -51,17 +61,24 @@ impl<'a> Keys<'a> {
         };
         let id = master_key_id(&material).map_err(|error| Error::input(url, error))?;
         if !self.named.contains(&id) {
-            let cause = format!("{what} is under the master key {id:?}. Import that key, and name it with --key");
+            let cause = format!(
+                "{what} is under the master key {id:?}. Import that key, and name it with --key"
+            );
             return Err(Error::input(url, cause));
         }
         let envelope = Envelope::Pkmt1(material);
-        let key = self.keyring.data_key(&envelope).map_err(|error| Error::input(url, error))?;
+        let key = self
+            .keyring
+            .data_key(&envelope)
+            .map_err(|error| Error::input(url, error))?;
         if key.expose().len() == 24 {
             let cause = "it has 192-bit data keys. Write it again with 128 or 256 bits, or decrypt it and `publish` it";
             return Err(Error::input(url, cause));
         }
         if !opens(&key) {
-            return Err(Error::Integrity(format!("{url}: {what} fails authentication, or the AAD prefix is wrong")));
+            return Err(Error::Integrity(format!(
+                "{url}: {what} fails authentication, or the AAD prefix is wrong"
+            )));
         }
         Ok((envelope, key))
     }
@@ -82,11 +99,15 @@ impl<'a> Keys<'a> {
             }
         }
         let called = match str::from_utf8(metadata) {
-            Ok(name) if (1..=256).contains(&name.len()) => format!(", which the file calls {name:?}"),
+            Ok(name) if (1..=256).contains(&name.len()) => {
+                format!(", which the file calls {name:?}")
+            }
             _ => String::new(),
         };
         let cause = match self.direct.is_empty() {
-            true => format!("{what} is under a direct key{called}. Import it with --direct, and name it with --key"),
+            true => format!(
+                "{what} is under a direct key{called}. Import it with --direct, and name it with --key"
+            ),
             false => format!(
                 "no direct key given with --key opens {what}. Its key{called} is another, the AAD prefix is wrong, or \
                  the file is damaged"
@@ -98,14 +119,20 @@ impl<'a> Keys<'a> {
 
 impl<'a> Companion<'a> {
     pub(super) fn of(publisher: &'a Publisher, entry: &'a Entry) -> Self {
-        Self { publisher, entry, materials: None }
+        Self {
+            publisher,
+            entry,
+            materials: None,
+        }
     }
 
     fn material(&mut self, reference: &str) -> Result<String> {
         let (folder, name) = self.entry.url.rsplit_once('/').unwrap_or_default();
         let url = format!("{folder}/_KEY_MATERIAL_FOR_{name}.json");
         if self.materials.is_none() {
-            let Publisher { storage, runtime, .. } = self.publisher;
+            let Publisher {
+                storage, runtime, ..
+            } = self.publisher;
             let Some(size @ ..=MAX_MATERIAL) = runtime.block_on(storage.size(&url))? else {
                 return Err(Error::input(
                     &self.entry.url,
@@ -113,9 +140,15 @@ impl<'a> Companion<'a> {
                 ));
             };
             let json = runtime.block_on(storage.read(&url, 0..size))?;
-            self.materials = Some(serde_json::from_slice(&json).map_err(|error| Error::input(&url, error))?);
+            self.materials =
+                Some(serde_json::from_slice(&json).map_err(|error| Error::input(&url, error))?);
         }
-        let material = self.materials.as_ref().and_then(|materials| materials.get(reference));
-        material.cloned().ok_or_else(|| Error::input(&url, format!("it has no key material named {reference:?}")))
+        let material = self
+            .materials
+            .as_ref()
+            .and_then(|materials| materials.get(reference));
+        material.cloned().ok_or_else(|| {
+            Error::input(&url, format!("it has no key material named {reference:?}"))
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! Authenticates each module of an encrypted file, as Parquet's specification lays them out.
 //!
-//! The Parquet reader skips some modules, and believes a module's length before it has checked anything. So this walk
-//! comes first.
+//! The Parquet reader skips some modules, and believes a module's length before it has checked
+//! anything. So this walk comes first.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -27,7 +27,8 @@ struct Chunk<'a> {
     cipher: ChunkCipher,
 }
 
-/// Checks every page, page header, index and bloom filter of the encrypted columns. A failure names the module.
+/// Checks every page, page header, index and bloom filter of the encrypted columns. A failure names
+/// the module.
 pub(super) fn authenticate(
     file: &File,
     size: u64,
@@ -49,20 +50,33 @@ pub(super) fn authenticate(
                     keys.columns.get(&own.path_in_schema.join("."))
                 }
             };
-            let failed = |module| format!("{module} of the column {name:?} in row group {group} fails authentication");
+            let failed = |module| {
+                format!("{module} of the column {name:?} in row group {group} fails authentication")
+            };
             let cipher = key.and_then(|key| ChunkCipher::new(key, file_aad, group, column));
-            let modules = Chunk { file, size, cipher: cipher.ok_or_else(|| failed("the key"))? };
+            let modules = Chunk {
+                file,
+                size,
+                cipher: cipher.ok_or_else(|| failed("the key"))?,
+            };
             modules.pages(chunk).ok_or_else(|| failed("a page"))?;
-            for (kind, offset) in
-                [(Module::ColumnIndex, chunk.column_index_offset()), (Module::OffsetIndex, chunk.offset_index_offset())]
-            {
+            for (kind, offset) in [
+                (Module::ColumnIndex, chunk.column_index_offset()),
+                (Module::OffsetIndex, chunk.offset_index_offset()),
+            ] {
                 if let Some(offset) = offset {
-                    modules.module(offset as u64, size, kind).ok_or_else(|| failed("the page index"))?;
+                    modules
+                        .module(offset as u64, size, kind)
+                        .ok_or_else(|| failed("the page index"))?;
                 }
             }
             match chunk.bloom_filter_offset().map(|offset| offset as u64) {
-                Some(offset) if modules.is_plain_bloom_filter(offset) => drop(exposure.bloom_filters.insert(name)),
-                Some(offset) => modules.bloom_filter(offset).ok_or_else(|| failed("the bloom filter"))?,
+                Some(offset) if modules.is_plain_bloom_filter(offset) => {
+                    exposure.bloom_filters.insert(name);
+                }
+                Some(offset) => modules
+                    .bloom_filter(offset)
+                    .ok_or_else(|| failed("the bloom filter"))?,
                 None => {}
             }
         }
@@ -72,17 +86,27 @@ pub(super) fn authenticate(
 
 impl Chunk<'_> {
     fn pages(&self, chunk: &ColumnChunkMetaData) -> Option<()> {
-        let mut at = u64::try_from(chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset())).ok()?;
-        let end = at.checked_add(chunk.compressed_size().try_into().ok()?).filter(|end| *end <= self.size)?;
+        let mut at = u64::try_from(
+            chunk
+                .dictionary_page_offset()
+                .unwrap_or(chunk.data_page_offset()),
+        )
+        .ok()?;
+        let end = at
+            .checked_add(chunk.compressed_size().try_into().ok()?)
+            .filter(|end| *end <= self.size)?;
         let mut pages = Module::pages(chunk.dictionary_page_offset().is_some());
         while at < end {
-            at = pages.next()?.into_iter().try_fold(at, |at, module| self.module(at, end, module))?;
+            at = pages
+                .next()?
+                .into_iter()
+                .try_fold(at, |at, module| self.module(at, end, module))?;
         }
         Some(())
     }
 
-    /// A writer may leave a bloom filter in the clear. A plain header starts with its first field's tag and a size
-    /// that is not zero, where an encrypted one starts with a length under 256.
+    /// A writer may leave a bloom filter in the clear. A plain header starts with its first field's
+    /// tag and a size that is not zero, where an encrypted one starts with a length under 256.
     fn is_plain_bloom_filter(&self, offset: u64) -> bool {
         let mut start = [0; 2];
         self.file.read_exact_at(&mut start, offset).is_ok() && matches!(start, [0x15, 1..=255])
@@ -90,7 +114,8 @@ impl Chunk<'_> {
 
     fn bloom_filter(&self, offset: u64) -> Option<()> {
         let bitset = self.module(offset, self.size, Module::BloomFilterHeader)?;
-        self.module(bitset, self.size, Module::BloomFilterBitset).map(drop)
+        self.module(bitset, self.size, Module::BloomFilterBitset)
+            .map(drop)
     }
 
     /// Authenticates the module at `start`, which may not pass `limit`, and returns where it ends.
@@ -98,9 +123,14 @@ impl Chunk<'_> {
         let mut bytes = vec![0; 4];
         self.file.read_exact_at(&mut bytes, start).ok()?;
         let length = module_length(&bytes)?;
-        let end = start.checked_add(length as u64).filter(|end| *end <= limit)?;
+        let end = start
+            .checked_add(length as u64)
+            .filter(|end| *end <= limit)?;
         bytes.resize(length, 0);
         self.file.read_exact_at(&mut bytes, start).ok()?;
-        self.cipher.open(module, &bytes, &mut Vec::new()).is_ok().then_some(end)
+        self.cipher
+            .open(module, &bytes, &mut Vec::new())
+            .is_ok()
+            .then_some(end)
     }
 }

@@ -14,7 +14,16 @@ use crate::{Error, Progress, Result};
 const BATCH_BYTES: usize = 8 << 20;
 
 /// What starts the row that a spreadsheet puts below its data.
-const TOTALS: [&str; 8] = ["total", "totals", "grand total", "sum", "summe", "gesamt", "totaal", "totale"];
+const TOTALS: [&str; 8] = [
+    "total",
+    "totals",
+    "grand total",
+    "sum",
+    "summe",
+    "gesamt",
+    "totaal",
+    "totale",
+];
 
 /// A file whose layout is known.
 #[derive(Debug)]
@@ -35,8 +44,14 @@ pub(crate) struct Cells {
 impl CsvFile {
     pub(super) fn open(path: &Path, options: &CsvOptions, progress: &dyn Progress) -> Result<Self> {
         let format = options.date_format.as_deref();
-        format.map_or(Ok(()), date::check_format).map_err(|cause| Error::input("--date-format", cause))?;
-        Ok(Self { layout: Layout::find(path, options, progress)?, path: path.to_owned(), options: options.clone() })
+        format
+            .map_or(Ok(()), date::check_format)
+            .map_err(|cause| Error::input("--date-format", cause))?;
+        Ok(Self {
+            layout: Layout::find(path, options, progress)?,
+            path: path.to_owned(),
+            options: options.clone(),
+        })
     }
 
     /// The names of its columns.
@@ -44,15 +59,19 @@ impl CsvFile {
         self.layout.names.iter().filter(|name| !name.is_empty())
     }
 
-    /// Hands `take` every row that is not blank, at most `batch_rows` at a time. Returns how many blank rows above
-    /// the last could have been rows of nulls.
+    /// Hands `take` every row that is not blank, at most `batch_rows` at a time. Returns how many
+    /// blank rows above the last could have been rows of nulls.
     pub(crate) fn read(
         &self,
         batch_rows: usize,
         progress: &dyn Progress,
         mut take: impl FnMut(Cells) -> Result<()>,
     ) -> Result<u64> {
-        let mut records = Records::open(&self.path, self.options.encoding.as_deref(), self.layout.delimiter)?;
+        let mut records = Records::open(
+            &self.path,
+            self.options.encoding.as_deref(),
+            self.layout.delimiter,
+        )?;
         records.skip_to(self.layout.first_line)?;
         let mut header = Record::default();
         if self.options.columns.is_empty() {
@@ -60,8 +79,11 @@ impl CsvFile {
         }
         // Rows wait here until it is certain that they are not among the last.
         let mut waiting = VecDeque::new();
-        let (mut cells, mut record, mut last) = (Cells::default(), Record::default(), Record::default());
-        let (mut blank, mut blank_above) = (0, 0);
+        let mut cells = Cells::default();
+        let mut record = Record::default();
+        let mut last = Record::default();
+        let mut blank = 0;
+        let mut blank_above = 0;
         while records.next(&mut record)? {
             progress.advance(record.text.len() as u64);
             if record.is_blank() {
@@ -91,13 +113,32 @@ impl CsvFile {
     }
 
     /// Converts the cells of `field`, if this file has that column.
-    pub(crate) fn column(&self, cells: &Cells, field: &Field, spellings: &Spellings) -> Result<Option<ArrayRef>> {
-        let position = self.layout.names.iter().position(|name| name == field.name());
-        let (Some(position), Some(spelling)) = (position, spellings.get(field.name())) else { return Ok(None) };
+    pub(crate) fn column(
+        &self,
+        cells: &Cells,
+        field: &Field,
+        spellings: &Spellings,
+    ) -> Result<Option<ArrayRef>> {
+        let position = self
+            .layout
+            .names
+            .iter()
+            .position(|name| name == field.name());
+        let (Some(position), Some(spelling)) = (position, spellings.get(field.name())) else {
+            return Ok(None);
+        };
         let converted = convert::column(cells.column(position), field.data_type(), spelling);
         converted.map(Some).map_err(|(row, cause)| {
-            let (line, cell) = cells.lines.iter().zip(cells.column(position)).nth(row).unwrap_or((&0, ""));
-            self.error(*line, format!("{} in the column {:?} {cause}", quoted(cell), field.name()))
+            let (line, cell) = cells
+                .lines
+                .iter()
+                .zip(cells.column(position))
+                .nth(row)
+                .unwrap_or((&0, ""));
+            self.error(
+                *line,
+                format!("{} in the column {:?} {cause}", quoted(cell), field.name()),
+            )
         })
     }
 
@@ -110,8 +151,12 @@ impl CsvFile {
     }
 
     fn push(&self, cells: &mut Cells, record: &Record) -> Result<()> {
-        let (names, length) = (&self.layout.names, record.ends.len());
-        let named = names.iter().rposition(|name| !name.is_empty()).map_or(0, |last| last + 1);
+        let names = &self.layout.names;
+        let length = record.ends.len();
+        let named = names
+            .iter()
+            .rposition(|name| !name.is_empty())
+            .map_or(0, |last| last + 1);
         if length < named && !self.options.pad_short_rows {
             let cause = format!(
                 "it has {length} of the {named} fields of the header. If it is a note at the end, pass \
@@ -128,9 +173,17 @@ impl CsvFile {
             );
             return Err(self.error(record.line, cause));
         }
-        for field in record.fields().chain(std::iter::repeat("")).take(names.len()) {
+        for field in record
+            .fields()
+            .chain(std::iter::repeat(""))
+            .take(names.len())
+        {
             if !self.options.nulls.iter().any(|null| null == field.trim()) {
-                cells.text.push_str(if self.layout.spaced { field.trim_matches(' ') } else { field });
+                cells.text.push_str(if self.layout.spaced {
+                    field.trim_matches(' ')
+                } else {
+                    field
+                });
             }
             cells.ends.push(cells.text.len() as u32);
         }
@@ -140,9 +193,15 @@ impl CsvFile {
 
     /// A row of totals would double every sum.
     fn check_last(&self, last: &Record) -> Result<()> {
-        let label = last.fields().map(str::trim).find(|field| !field.is_empty()).unwrap_or_default();
-        let is_total = last.filled() > 1 && TOTALS.contains(&label.trim_end_matches(':').to_lowercase().as_str());
-        let is_note = last.ends.len() > 2 && last.width() == 1 && label.contains(' ') && label.len() > 20;
+        let label = last
+            .fields()
+            .map(str::trim)
+            .find(|field| !field.is_empty())
+            .unwrap_or_default();
+        let is_total = last.filled() > 1
+            && TOTALS.contains(&label.trim_end_matches(':').to_lowercase().as_str());
+        let is_note =
+            last.ends.len() > 2 && last.width() == 1 && label.contains(' ') && label.len() > 20;
         if self.options.skip_last_rows.is_none() && (is_total || is_note) {
             let cause = format!(
                 "{} looks like a total or a note, not data. Leave it out with --skip-last-rows 1, or keep it with \
@@ -169,9 +228,11 @@ impl Cells {
     }
 
     pub(super) fn column(&self, position: usize) -> impl Iterator<Item = &str> {
-        (position..self.ends.len()).step_by(self.ends.len() / self.rows()).map(|cell| {
-            let start = cell.checked_sub(1).map_or(0, |before| self.ends[before]);
-            &self.text[start as usize..self.ends[cell] as usize]
-        })
+        (position..self.ends.len())
+            .step_by(self.ends.len() / self.rows())
+            .map(|cell| {
+                let start = cell.checked_sub(1).map_or(0, |before| self.ends[before]);
+                &self.text[start as usize..self.ends[cell] as usize]
+            })
     }
 }

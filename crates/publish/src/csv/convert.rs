@@ -1,4 +1,5 @@
-//! Turns a column's cells into values: each is checked and spelled as Arrow reads it, and Arrow casts them.
+//! Turns a column's cells into values: each is checked and spelled as Arrow reads it, and Arrow
+//! casts them.
 
 use std::fmt::Write;
 
@@ -18,7 +19,8 @@ pub(crate) struct Spelling {
     pub(super) mark: DecimalMark,
     pub(super) order: Order,
     pub(super) date_format: Option<String>,
-    /// The owner named the type, and so accepts the loss of leading zeros and currency signs, and the type's time zone.
+    /// The owner named the type, and so accepts the loss of leading zeros and currency signs, and
+    /// the type's time zone.
     pub(super) chosen: bool,
 }
 
@@ -29,7 +31,8 @@ pub(super) fn column<'a>(
     spelling: &Spelling,
 ) -> Result<ArrayRef, (usize, String)> {
     let refusal = |row, why: &str| (row, format!("is not {}{why}", type_name(to)));
-    let (mut texts, mut text) = (StringBuilder::new(), String::new());
+    let mut texts = StringBuilder::new();
+    let mut text = String::new();
     let is_text = to.is_string() || to.is_binary();
     for (row, cell) in cells.enumerate() {
         let trimmed = cell.trim();
@@ -39,7 +42,9 @@ pub(super) fn column<'a>(
             texts.append_null();
         } else {
             text.clear();
-            spelling.write(trimmed, to, &mut text).map_err(|why| refusal(row, why))?;
+            spelling
+                .write(trimmed, to, &mut text)
+                .map_err(|why| refusal(row, why))?;
             texts.append_value(&text);
         }
     }
@@ -51,7 +56,8 @@ pub(super) fn column<'a>(
     }
 }
 
-const OTHER: &str = ". Correct it, name it with --null, or publish the whole table with another --type";
+const OTHER: &str =
+    ". Correct it, name it with --null, or publish the whole table with another --type";
 const ROUNDED: &str = " without rounding. Publish the whole table with a finer --type";
 
 impl Spelling {
@@ -60,19 +66,35 @@ impl Spelling {
         match to {
             _ if to.is_floating() && number::is_special(cell) => text.push_str(cell),
             _ if to.is_numeric() => self.write_number(cell, to, text)?,
-            DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => self.write_moment(cell, to, text)?,
+            DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => {
+                self.write_moment(cell, to, text)?
+            }
             DataType::Time32(unit) | DataType::Time64(unit) => {
-                write_time(date::clock(cell).filter(|clock| clock.offset.is_none()).ok_or(OTHER)?.time, *unit, text)?;
+                write_time(
+                    date::clock(cell)
+                        .filter(|clock| clock.offset.is_none())
+                        .ok_or(OTHER)?
+                        .time,
+                    *unit,
+                    text,
+                )?;
             }
             _ => text.push_str(cell),
         }
         Ok(())
     }
 
-    fn write_number(&self, cell: &str, to: &DataType, text: &mut String) -> Result<(), &'static str> {
+    fn write_number(
+        &self,
+        cell: &str,
+        to: &DataType,
+        text: &mut String,
+    ) -> Result<(), &'static str> {
         let number = number::parse(cell, self.mark).ok_or(OTHER)?;
         if (number.is_identifier || number.is_decorated) && !self.chosen {
-            return Err(" as it is written. To take just its value, name the column's type with --type");
+            return Err(
+                " as it is written. To take just its value, name the column's type with --type",
+            );
         }
         let scale = match to {
             DataType::Decimal32(_, scale)
@@ -82,7 +104,11 @@ impl Spelling {
             _ => 0,
         };
         if !to.is_floating() && !number.exponent.is_empty() {
-            let plain = Self { mark: DecimalMark::Point, date_format: None, ..*self };
+            let plain = Self {
+                mark: DecimalMark::Point,
+                date_format: None,
+                ..*self
+            };
             return plain.write_number(&number.without_exponent().ok_or(OTHER)?, to, text);
         }
         if !to.is_floating() && number.fraction.trim_end_matches('0').len() > scale {
@@ -96,14 +122,28 @@ impl Spelling {
         if overflows { Err(OTHER) } else { Ok(()) }
     }
 
-    fn write_moment(&self, cell: &str, to: &DataType, text: &mut String) -> Result<(), &'static str> {
-        const FORMAT: &str = ". Correct it, name it with --null, or give its spelling with --date-format";
-        let moment =
-            date::parse(cell, self.date_format.as_deref()).filter(|moment| !moment.short_year).ok_or(FORMAT)?;
-        let Clock { time, offset } = moment.clock.unwrap_or(Clock { time: NaiveTime::MIN, offset: None });
+    fn write_moment(
+        &self,
+        cell: &str,
+        to: &DataType,
+        text: &mut String,
+    ) -> Result<(), &'static str> {
+        const FORMAT: &str =
+            ". Correct it, name it with --null, or give its spelling with --date-format";
+        let moment = date::parse(cell, self.date_format.as_deref())
+            .filter(|moment| !moment.short_year)
+            .ok_or(FORMAT)?;
+        let Clock { time, offset } = moment.clock.unwrap_or(Clock {
+            time: NaiveTime::MIN,
+            offset: None,
+        });
         let _ = write!(text, "{}", moment.date(self.order).ok_or(FORMAT)?);
         let DataType::Timestamp(unit, zone) = to else {
-            return if time == NaiveTime::MIN { Ok(()) } else { Err(ROUNDED) };
+            return if time == NaiveTime::MIN {
+                Ok(())
+            } else {
+                Err(ROUNDED)
+            };
         };
         text.push('T');
         write_time(time, *unit, text)?;
@@ -118,7 +158,9 @@ impl Spelling {
                 );
                 Ok(())
             }
-            (Some(_), None) => Err(", which has no time zone. Publish the whole table with --type COLUMN=timestamptz"),
+            (Some(_), None) => Err(
+                ", which has no time zone. Publish the whole table with --type COLUMN=timestamptz",
+            ),
             (None, Some(_)) if !self.chosen => {
                 Err(": it has no time zone. If it is in the column's, name the type with --type")
             }
@@ -135,5 +177,9 @@ fn write_time(time: NaiveTime, unit: TimeUnit, text: &mut String) -> Result<(), 
         TimeUnit::Nanosecond => 1,
     };
     let _ = write!(text, "{time}");
-    if time.nanosecond().is_multiple_of(step) { Ok(()) } else { Err(ROUNDED) }
+    if time.nanosecond().is_multiple_of(step) {
+        Ok(())
+    } else {
+        Err(ROUNDED)
+    }
 }

@@ -11,7 +11,8 @@ use super::{CsvOptions, DecimalMark, quoted};
 use crate::{Error, Result};
 
 /// What programs write for null. In a column of text they are text: NA is also Namibia.
-pub(super) const NULL_WORDS: [&str; 8] = ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N"];
+pub(super) const NULL_WORDS: [&str; 8] =
+    ["NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N"];
 
 const MARKS: [DecimalMark; 2] = [DecimalMark::Point, DecimalMark::Comma];
 
@@ -81,7 +82,10 @@ impl Evidence {
             return;
         }
         let note = |slot: &mut Option<Example>| {
-            slot.get_or_insert_with(|| Example { location: location(), cell: cell.to_owned() });
+            slot.get_or_insert_with(|| Example {
+                location: location(),
+                cell: cell.to_owned(),
+            });
         };
         let format = options.date_format.as_deref();
         // A given format comes before numbers, since it may be %Y%m%d.
@@ -109,18 +113,28 @@ impl Evidence {
     ) -> Option<Kind> {
         if number::is_special(cell) {
             note(&mut self.special);
-            self.sizes.iter_mut().for_each(|sizes| sizes.needs_double = true);
+            self.sizes
+                .iter_mut()
+                .for_each(|sizes| sizes.needs_double = true);
             return Some(Kind::Number);
         }
-        let read = |mark| number::parse(cell, mark).filter(|_| given.is_none_or(|given| given == mark));
-        let numbers = if cell.contains(['.', ',']) { MARKS.map(read) } else { [read(given.unwrap_or(MARKS[0])); 2] };
+        let read =
+            |mark| number::parse(cell, mark).filter(|_| given.is_none_or(|given| given == mark));
+        let numbers = if cell.contains(['.', ',']) {
+            MARKS.map(read)
+        } else {
+            [read(given.unwrap_or(MARKS[0])); 2]
+        };
         let number = numbers[0].or(numbers[1])?;
         self.identifier |= number.is_identifier;
         self.addresses += u64::from(given.is_none() && cell.parse::<Ipv4Addr>().is_ok());
         if number.is_decorated {
             note(&mut self.decorated);
         }
-        self.marks.add(numbers.map(|number| number.map(|number| number.fraction)), note);
+        self.marks.add(
+            numbers.map(|number| number.map(|number| number.fraction)),
+            note,
+        );
         for (sizes, number) in self.sizes.iter_mut().zip(numbers) {
             number.inspect(|number| sizes.add(number));
         }
@@ -132,9 +146,16 @@ impl Evidence {
             note(&mut self.short_year);
         }
         self.clock |= moment.clock.is_some();
-        self.nanoseconds |= moment.clock.is_some_and(|clock| !clock.time.nanosecond().is_multiple_of(1000));
-        note(&mut self.zones[usize::from(moment.clock.is_some_and(|clock| clock.offset.is_some()))]);
-        self.orders.add([Order::DayFirst, Order::MonthFirst].map(|order| moment.date(order)), note);
+        self.nanoseconds |= moment
+            .clock
+            .is_some_and(|clock| !clock.time.nanosecond().is_multiple_of(1000));
+        note(
+            &mut self.zones[usize::from(moment.clock.is_some_and(|clock| clock.offset.is_some()))],
+        );
+        self.orders.add(
+            [Order::DayFirst, Order::MonthFirst].map(|order| moment.date(order)),
+            note,
+        );
         Kind::Date
     }
 
@@ -142,21 +163,30 @@ impl Evidence {
         self.null_words == 0 && self.kinds.iter().all(|(count, _)| *count == 0)
     }
 
-    /// Whether every cell is a number, or every cell a date. Only such a column speaks for the others' spelling.
+    /// Whether every cell is a number, or every cell a date. Only such a column speaks for the
+    /// others' spelling.
     pub(super) fn is_uniform(&self) -> bool {
         !self.has_identifiers() && self.kinds.iter().filter(|(count, _)| *count > 0).count() == 1
     }
 
     fn has_identifiers(&self) -> bool {
-        self.identifier || self.addresses > 0 && self.addresses == self.kinds[Kind::Number as usize].0
+        self.identifier
+            || self.addresses > 0 && self.addresses == self.kinds[Kind::Number as usize].0
     }
 
     /// The type that keeps every cell exactly. `mark` is asked only for a column of numbers.
-    pub(super) fn choose(&self, name: &str, mark: impl FnOnce() -> Result<DecimalMark>) -> Result<DataType> {
+    pub(super) fn choose(
+        &self,
+        name: &str,
+        mark: impl FnOnce() -> Result<DecimalMark>,
+    ) -> Result<DataType> {
         let count = |kind: Kind| self.kinds[kind as usize].0;
         let all: u64 = self.kinds.iter().map(|(count, _)| count).sum();
         let kinds = [Kind::Number, Kind::Date, Kind::Boolean, Kind::Text];
-        let usual = kinds.into_iter().max_by_key(|kind| count(*kind)).unwrap_or(Kind::Text);
+        let usual = kinds
+            .into_iter()
+            .max_by_key(|kind| count(*kind))
+            .unwrap_or(Kind::Text);
         let as_text = format!("--type {}", shell_word(&format!("{name}=text")));
         if usual == Kind::Text || usual == Kind::Number && self.has_identifiers() {
             return Ok(DataType::Utf8);
@@ -170,25 +200,41 @@ impl Evidence {
                 count(usual),
                 shell_word(&odd.cell)
             );
-            return if 2 * count(usual) > all { Err(odd.error(name, &cause)) } else { Ok(DataType::Utf8) };
+            return if 2 * count(usual) > all {
+                Err(odd.error(name, &cause))
+            } else {
+                Ok(DataType::Utf8)
+            };
         }
         match (usual, &self.zones) {
             (Kind::Number, _) => {
                 let chosen = self.sizes[mark()? as usize].choose();
-                let Some(decorated) = &self.decorated else { return Ok(chosen) };
+                let Some(decorated) = &self.decorated else {
+                    return Ok(chosen);
+                };
                 let as_number = shell_word(&format!("{name}={}", crate::type_name(&chosen)));
-                let cause = format!("is more than a number. Pass --type {as_number} to take its value, or {as_text}");
+                let cause = format!(
+                    "is more than a number. Pass --type {as_number} to take its value, or {as_text}"
+                );
                 Err(decorated.error(name, &cause))
             }
             (Kind::Date, [Some(local), Some(_)]) => {
                 let as_utc = shell_word(&format!("{name}=timestamptz"));
-                let cause =
-                    format!("has no time zone, and others have one. Pass --type {as_utc} if it is UTC, or {as_text}");
+                let cause = format!(
+                    "has no time zone, and others have one. Pass --type {as_utc} if it is UTC, or {as_text}"
+                );
                 Err(local.error(name, &cause))
             }
             (Kind::Date, [_, zoned]) if self.clock => {
-                let unit = if self.nanoseconds { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
-                Ok(DataType::Timestamp(unit, zoned.as_ref().map(|_| "UTC".into())))
+                let unit = if self.nanoseconds {
+                    TimeUnit::Nanosecond
+                } else {
+                    TimeUnit::Microsecond
+                };
+                Ok(DataType::Timestamp(
+                    unit,
+                    zoned.as_ref().map(|_| "UTC".into()),
+                ))
             }
             (Kind::Date, _) => Ok(DataType::Date32),
             _ => Ok(DataType::Boolean),
@@ -198,14 +244,18 @@ impl Evidence {
     /// A cell of text in a column that also has numbers or dates.
     pub(super) fn mixed(&self) -> Option<&Example> {
         let [numbers, dates, _, (texts, first)] = &self.kinds;
-        first.as_ref().filter(|_| !self.has_identifiers() && 4 * (numbers.0 + dates.0) >= *texts)
+        first
+            .as_ref()
+            .filter(|_| !self.has_identifiers() && 4 * (numbers.0 + dates.0) >= *texts)
     }
 }
 
 impl Readings {
     /// A cell in doubt, if no other shows how to read it.
     pub(super) fn unsettled(&self) -> Option<&Example> {
-        self.doubt.as_ref().filter(|_| self.only.iter().all(Option::is_none))
+        self.doubt
+            .as_ref()
+            .filter(|_| self.only.iter().all(Option::is_none))
     }
 
     fn add<T: PartialEq>(&mut self, readings: [Option<T>; 2], note: impl Fn(&mut Option<Example>)) {
@@ -222,7 +272,10 @@ impl Sizes {
     fn add(&mut self, written: &Number) {
         self.beyond_double |= !written.fits_double();
         let expanded = written.without_exponent();
-        let number = expanded.as_ref().and_then(|text| number::parse(text, DecimalMark::Point)).unwrap_or(*written);
+        let number = expanded
+            .as_ref()
+            .and_then(|text| number::parse(text, DecimalMark::Point))
+            .unwrap_or(*written);
         self.whole = self.whole.max(number.whole_digits());
         self.scale = self.scale.max(number.fraction.len());
         self.beyond_bigint |= !number.fits_bigint();
@@ -246,7 +299,10 @@ impl Sizes {
 
 impl Example {
     pub(super) fn error(&self, column: &str, cause: &str) -> Error {
-        Error::input(&self.location, format!("{} in the column {column:?} {cause}", self.quoted()))
+        Error::input(
+            &self.location,
+            format!("{} in the column {column:?} {cause}", self.quoted()),
+        )
     }
 
     pub(super) fn quoted(&self) -> String {
@@ -255,7 +311,9 @@ impl Example {
 
     /// For a date: whether it is spelled as 1.2.2024.
     pub(super) fn is_dotted(&self) -> bool {
-        self.cell.trim_start_matches(|digit: char| digit.is_ascii_digit()).starts_with('.')
+        self.cell
+            .trim_start_matches(|digit: char| digit.is_ascii_digit())
+            .starts_with('.')
     }
 
     pub(super) fn has_comma(&self) -> bool {
@@ -265,8 +323,15 @@ impl Example {
 
 /// Text as it can be pasted into a shell.
 fn shell_word(text: &str) -> String {
-    let text: String = text.chars().take(200).map(|letter| if letter.is_control() { ' ' } else { letter }).collect();
-    match text.chars().all(|letter| letter.is_ascii_alphanumeric() || "_=.-".contains(letter)) {
+    let text: String = text
+        .chars()
+        .take(200)
+        .map(|letter| if letter.is_control() { ' ' } else { letter })
+        .collect();
+    match text
+        .chars()
+        .all(|letter| letter.is_ascii_alphanumeric() || "_=.-".contains(letter))
+    {
         true => text,
         false => format!("'{}'", text.replace('\'', r"'\''")),
     }

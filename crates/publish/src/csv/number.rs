@@ -22,23 +22,51 @@ pub(super) fn parse(text: &str, mark: DecimalMark) -> Option<Number<'_>> {
     if text.starts_with(|first: char| first.is_ascii_alphabetic()) {
         return None;
     }
-    let (text, bracketed) = match text.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')) {
+    let (text, bracketed) = match text
+        .strip_prefix('(')
+        .and_then(|rest| rest.strip_suffix(')'))
+    {
         Some(inner) => (inner, true),
-        None => text.strip_suffix('-').map_or((text, false), |rest| (rest, true)),
+        None => text
+            .strip_suffix('-')
+            .map_or((text, false), |rest| (rest, true)),
     };
     let (unsigned, outer_sign) = sign(text);
-    let bare = unsigned.strip_prefix(CURRENCIES).or_else(|| unsigned.strip_suffix(CURRENCIES)).map(str::trim);
+    let bare = unsigned
+        .strip_prefix(CURRENCIES)
+        .or_else(|| unsigned.strip_suffix(CURRENCIES))
+        .map(str::trim);
     let (digits, inner_sign) = bare.map_or((unsigned, None), sign);
-    if usize::from(bracketed) + usize::from(outer_sign.is_some()) + usize::from(inner_sign.is_some()) > 1 {
+    if usize::from(bracketed)
+        + usize::from(outer_sign.is_some())
+        + usize::from(inner_sign.is_some())
+        > 1
+    {
         return None;
     }
-    let (mantissa, exponent) =
-        digits.split_at(digits.bytes().position(|byte| byte | 0x20 == b'e').unwrap_or(digits.len()));
-    let (point, group) = if mark == DecimalMark::Point { ('.', ',') } else { (',', '.') };
-    let (whole, fraction) = mantissa.split_once(point).map_or((mantissa, None), |(a, b)| (a, Some(b)));
-    let valid = (is_digits(whole) || whole.is_empty() && fraction.is_some() || is_grouped(whole, group))
-        && fraction.is_none_or(is_digits)
-        && (exponent.is_empty() || is_digits(exponent[1..].strip_prefix(['+', '-']).unwrap_or(&exponent[1..])));
+    let (mantissa, exponent) = digits.split_at(
+        digits
+            .bytes()
+            .position(|byte| byte | 0x20 == b'e')
+            .unwrap_or(digits.len()),
+    );
+    let (point, group) = if mark == DecimalMark::Point {
+        ('.', ',')
+    } else {
+        (',', '.')
+    };
+    let (whole, fraction) = mantissa
+        .split_once(point)
+        .map_or((mantissa, None), |(a, b)| (a, Some(b)));
+    let valid =
+        (is_digits(whole) || whole.is_empty() && fraction.is_some() || is_grouped(whole, group))
+            && fraction.is_none_or(is_digits)
+            && (exponent.is_empty()
+                || is_digits(
+                    exponent[1..]
+                        .strip_prefix(['+', '-'])
+                        .unwrap_or(&exponent[1..]),
+                ));
     let written = outer_sign.or(inner_sign);
     valid.then(|| Number {
         negative: bracketed || written == Some('-'),
@@ -47,14 +75,17 @@ pub(super) fn parse(text: &str, mark: DecimalMark) -> Option<Number<'_>> {
         exponent,
         is_identifier: whole.len() > 1 && whole.starts_with('0')
             || fraction.is_none()
-                && (written == Some('+') && whole.len() > 6 || exponent.len() > 1 && is_digits(&exponent[1..])),
+                && (written == Some('+') && whole.len() > 6
+                    || exponent.len() > 1 && is_digits(&exponent[1..])),
         is_decorated: bracketed || bare.is_some(),
     })
 }
 
 /// Not a number, or an infinity.
 pub(super) fn is_special(text: &str) -> bool {
-    ["nan", "inf", "infinity"].iter().any(|word| sign(text).0.eq_ignore_ascii_case(word))
+    ["nan", "inf", "infinity"]
+        .iter()
+        .any(|word| sign(text).0.eq_ignore_ascii_case(word))
 }
 
 impl Number<'_> {
@@ -79,14 +110,29 @@ impl Number<'_> {
         text.push_str(self.exponent);
     }
 
-    /// The same value with no exponent, if it has one that is small enough for an amount, as in 1.2345E+03.
+    /// The same value with no exponent, if it has one that is small enough for an amount, as in
+    /// 1.2345E+03.
     pub(super) fn without_exponent(&self) -> Option<String> {
-        let shift = self.exponent.get(1..)?.parse::<isize>().ok().filter(|shift| shift.abs() <= 15)?;
+        let shift = self
+            .exponent
+            .get(1..)?
+            .parse::<isize>()
+            .ok()
+            .filter(|shift| shift.abs() <= 15)?;
         let zeros = "0".repeat(shift.unsigned_abs());
         let whole: String = self.whole.chars().filter(char::is_ascii_digit).collect();
         let digits = format!("{zeros}{whole}{}{zeros}", self.fraction);
-        let (whole, fraction) = digits.split_at((zeros.len() + whole.len()).checked_add_signed(shift)?);
-        Some(Number { whole: whole.trim_start_matches('0'), fraction, exponent: "", ..*self }.plain())
+        let (whole, fraction) =
+            digits.split_at((zeros.len() + whole.len()).checked_add_signed(shift)?);
+        Some(
+            Number {
+                whole: whole.trim_start_matches('0'),
+                fraction,
+                exponent: "",
+                ..*self
+            }
+            .plain(),
+        )
     }
 
     pub(super) fn plain(&self) -> String {
@@ -99,11 +145,14 @@ impl Number<'_> {
         self.whole_digits() < 19 || self.plain().parse::<i64>().is_ok()
     }
 
-    /// Whether a double gives these digits back. One with an exponent is taken to have come from a double.
+    /// Whether a double gives these digits back. One with an exponent is taken to have come from a
+    /// double.
     pub(super) fn fits_double(&self) -> bool {
         !self.exponent.is_empty() || self.whole_digits() + self.fraction.len() <= 15 || {
             let plain = self.plain();
-            plain.parse::<f64>().is_ok_and(|double| double.to_string() == plain)
+            plain
+                .parse::<f64>()
+                .is_ok_and(|double| double.to_string() == plain)
         }
     }
 }
@@ -122,14 +171,22 @@ pub(super) fn is_digits(text: &str) -> bool {
 
 /// Thousands in threes, or in India's twos and a three, with one mark throughout.
 fn is_grouped(whole: &str, group: char) -> bool {
-    let Some(mark) = whole.chars().find(|mark| !mark.is_ascii_digit()) else { return false };
-    if mark != group && !matches!(mark, ' ' | '\u{a0}' | '\u{202f}' | '\'' | '\u{2019}') || whole.starts_with('0') {
+    let Some(mark) = whole.chars().find(|mark| !mark.is_ascii_digit()) else {
+        return false;
+    };
+    if mark != group && !matches!(mark, ' ' | '\u{a0}' | '\u{202f}' | '\'' | '\u{2019}')
+        || whole.starts_with('0')
+    {
         return false;
     }
-    let sizes: Option<Vec<_>> = whole.split(mark).map(|part| is_digits(part).then_some(part.len())).collect();
+    let sizes: Option<Vec<_>> = whole
+        .split(mark)
+        .map(|part| is_digits(part).then_some(part.len()))
+        .collect();
     match sizes.as_deref() {
         Some([1..=3, middle @ .., 3]) => {
-            middle.iter().all(|size| *size == 3) || mark == ',' && middle.iter().all(|size| *size == 2)
+            middle.iter().all(|size| *size == 3)
+                || mark == ',' && middle.iter().all(|size| *size == 2)
         }
         _ => false,
     }

@@ -27,7 +27,11 @@ pub(crate) struct Survey<'a> {
 
 impl<'a> Survey<'a> {
     pub(crate) fn new(options: &'a CsvOptions) -> Self {
-        Self { options, columns: BTreeMap::new(), only_commas: true }
+        Self {
+            options,
+            columns: BTreeMap::new(),
+            only_commas: true,
+        }
     }
 
     pub(crate) fn add(&mut self, path: &Path, progress: &dyn Progress) -> Result<CsvFile> {
@@ -39,10 +43,15 @@ impl<'a> Survey<'a> {
         };
         let names: Vec<_> = file.layout.names.iter().enumerate().map(name).collect();
         crate::columns::check_names(&names).map_err(|cause| Error::input(path.display(), cause))?;
-        let mut columns: Vec<_> = names.iter().map(|name| self.columns.remove(name).unwrap_or_default()).collect();
+        let mut columns: Vec<_> = names
+            .iter()
+            .map(|name| self.columns.remove(name).unwrap_or_default())
+            .collect();
         let share = columns.len().div_ceil(parallel::cores());
         let blank = file.read(BATCH_ROWS, progress, |cells| {
-            let (file, cells, options) = (&file, &cells, self.options);
+            let file = &file;
+            let cells = &cells;
+            let options = self.options;
             thread::scope(|scope| {
                 for (first, columns) in (0..).step_by(share).zip(columns.chunks_mut(share)) {
                     scope.spawn(move || {
@@ -57,7 +66,10 @@ impl<'a> Survey<'a> {
             Ok(())
         })?;
         if blank > 0 {
-            progress.notice(&format!("{}: rows with no value are left out, and it has {blank}", path.display()));
+            progress.notice(&format!(
+                "{}: rows with no value are left out, and it has {blank}",
+                path.display()
+            ));
         }
         for ((held, name), evidence) in file.layout.names.iter_mut().zip(names).zip(columns) {
             // A column with neither a name nor a value is only a delimiter too many.
@@ -69,7 +81,8 @@ impl<'a> Survey<'a> {
         Ok(file)
     }
 
-    /// Adds the columns to `known`. Those that it has keep their type. `chosen` are the types that the owner named.
+    /// Adds the columns to `known`. Those that it has keep their type. `chosen` are the types that
+    /// the owner named.
     pub(crate) fn settle(
         &self,
         known: &mut Columns,
@@ -78,17 +91,28 @@ impl<'a> Survey<'a> {
     ) -> Result<Spellings> {
         let mut spellings = Spellings::new();
         for (name, evidence) in &self.columns {
-            let data_type = match known.get(name).map(Field::data_type).filter(|known| !known.is_null()) {
+            let data_type = match known
+                .get(name)
+                .map(Field::data_type)
+                .filter(|known| !known.is_null())
+            {
                 Some(data_type) => data_type.clone(),
                 None => {
                     let data_type = evidence.choose(name, || self.mark(name, evidence))?;
-                    if let Some(special) = evidence.special.as_ref().filter(|_| data_type.is_floating()) {
+                    if let Some(special) = evidence
+                        .special
+                        .as_ref()
+                        .filter(|_| data_type.is_floating())
+                    {
                         let cause = "makes it double, which is not exact. If it stands for null, name it with --null";
                         progress.notice(&special.error(name, cause).to_string());
                     }
                     if let Some(text) = evidence.mixed() {
-                        progress
-                            .notice(&text.error(name, "makes it text, though it has numbers or dates too").to_string());
+                        progress.notice(
+                            &text
+                                .error(name, "makes it text, though it has numbers or dates too")
+                                .to_string(),
+                        );
                     }
                     data_type
                 }
@@ -100,8 +124,16 @@ impl<'a> Survey<'a> {
                 ));
             }
             let spelling = Spelling {
-                mark: if data_type.is_numeric() { self.mark(name, evidence)? } else { DecimalMark::Point },
-                order: if data_type.is_temporal() { self.order(name, evidence)? } else { Order::DayFirst },
+                mark: if data_type.is_numeric() {
+                    self.mark(name, evidence)?
+                } else {
+                    DecimalMark::Point
+                },
+                order: if data_type.is_temporal() {
+                    self.order(name, evidence)?
+                } else {
+                    Order::DayFirst
+                },
                 date_format: self.options.date_format.clone(),
                 chosen: chosen.contains_key(name),
             };
@@ -113,18 +145,23 @@ impl<'a> Survey<'a> {
     }
 
     fn mark(&self, name: &str, evidence: &Evidence) -> Result<DecimalMark> {
-        const SETTLE: &str = "Pass --decimal point or --decimal comma, or keep it with --type COLUMN=text";
+        const SETTLE: &str =
+            "Pass --decimal point or --decimal comma, or keep it with --type COLUMN=text";
         if let Some(given) = self.options.decimal {
             return Ok(given);
         }
         let reading = self.reading(name, evidence, |evidence| &evidence.marks, SETTLE)?;
         let mark = reading.map(|reading| [DecimalMark::Point, DecimalMark::Comma][reading]);
         match (mark, evidence.marks.unsettled()) {
-            (None | Some(DecimalMark::Point), Some(doubt)) if self.is_a_programs(doubt) => Ok(DecimalMark::Point),
-            // Another column's "1,2" may be a list, and must not make 1.250 a thousand times larger.
-            (_, Some(doubt)) if mark.is_none() || self.is_a_programs(doubt) => {
-                Err(doubt.error(name, &format!("may have a fraction, or thousands. {SETTLE}")))
+            (None | Some(DecimalMark::Point), Some(doubt)) if self.is_a_programs(doubt) => {
+                Ok(DecimalMark::Point)
             }
+            // Another column's "1,2" may be a list, and must not make 1.250 a thousand times
+            // larger.
+            (_, Some(doubt)) if mark.is_none() || self.is_a_programs(doubt) => Err(doubt.error(
+                name,
+                &format!("may have a fraction, or thousands. {SETTLE}"),
+            )),
             _ => Ok(mark.unwrap_or(DecimalMark::Point)),
         }
     }
@@ -135,17 +172,31 @@ impl<'a> Survey<'a> {
     }
 
     /// Says how a column is read whose own cells would fit another reading as well.
-    fn warn_of_guess(&self, name: &str, evidence: &Evidence, to: &DataType, how: &Spelling, progress: &dyn Progress) {
-        let (doubt, reading, flag) = match (evidence.marks.unsettled(), evidence.orders.unsettled()) {
-            (Some(doubt), _) if to.is_numeric() && !self.is_a_programs(doubt) => {
-                (doubt, ["a decimal point", "a decimal comma"][how.mark as usize], "--decimal")
-            }
-            (_, Some(doubt)) if to.is_temporal() => {
-                (doubt, ["the day first", "the month first"][how.order as usize], "--date-format")
-            }
+    fn warn_of_guess(
+        &self,
+        name: &str,
+        evidence: &Evidence,
+        to: &DataType,
+        how: &Spelling,
+        progress: &dyn Progress,
+    ) {
+        let (doubt, reading, flag) = match (evidence.marks.unsettled(), evidence.orders.unsettled())
+        {
+            (Some(doubt), _) if to.is_numeric() && !self.is_a_programs(doubt) => (
+                doubt,
+                ["a decimal point", "a decimal comma"][how.mark as usize],
+                "--decimal",
+            ),
+            (_, Some(doubt)) if to.is_temporal() => (
+                doubt,
+                ["the day first", "the month first"][how.order as usize],
+                "--date-format",
+            ),
             _ => return,
         };
-        let cause = format!("is read with {reading}, which nothing in that column confirms. If not, pass {flag}");
+        let cause = format!(
+            "is read with {reading}, which nothing in that column confirms. If not, pass {flag}"
+        );
         progress.notice(&doubt.error(name, &cause).to_string());
     }
 
@@ -158,13 +209,22 @@ impl<'a> Survey<'a> {
         }
         // Dots go with the day first, unless a date with dots shows otherwise.
         let dotted = |example: &Option<Example>| example.as_ref().is_some_and(Example::is_dotted);
-        let contrary = self.columns.values().any(|other| other.is_uniform() && dotted(&other.orders.only[1]));
+        let contrary = self
+            .columns
+            .values()
+            .any(|other| other.is_uniform() && dotted(&other.orders.only[1]));
         if dotted(&evidence.orders.doubt) && evidence.orders.only[1].is_none() && !contrary {
             return Ok(Order::DayFirst);
         }
-        match (self.reading(name, evidence, |evidence| &evidence.orders, SETTLE)?, &evidence.orders.doubt) {
+        match (
+            self.reading(name, evidence, |evidence| &evidence.orders, SETTLE)?,
+            &evidence.orders.doubt,
+        ) {
             (Some(reading), _) => Ok([Order::DayFirst, Order::MonthFirst][reading]),
-            (None, Some(doubt)) => Err(doubt.error(name, &format!("may have the day or the month first. {SETTLE}"))),
+            (None, Some(doubt)) => Err(doubt.error(
+                name,
+                &format!("may have the day or the month first. {SETTLE}"),
+            )),
             (None, None) => Ok(Order::DayFirst),
         }
     }
@@ -178,10 +238,18 @@ impl<'a> Survey<'a> {
         settle: &str,
     ) -> Result<Option<usize>> {
         if let [Some(first), Some(second)] = &readings(evidence).only {
-            return Err(second.error(name, &format!("is not spelled like {}. {settle}", first.quoted())));
+            return Err(second.error(
+                name,
+                &format!("is not spelled like {}. {settle}", first.quoted()),
+            ));
         }
-        let shown = |evidence: &Evidence, reading: usize| readings(evidence).only[reading].is_some();
-        let elsewhere = |reading| self.columns.values().any(|other| other.is_uniform() && shown(other, reading));
+        let shown =
+            |evidence: &Evidence, reading: usize| readings(evidence).only[reading].is_some();
+        let elsewhere = |reading| {
+            self.columns
+                .values()
+                .any(|other| other.is_uniform() && shown(other, reading))
+        };
         let own = (0..2).find(|reading| shown(evidence, *reading));
         Ok(own.or_else(|| (0..2).find(|reading| elsewhere(*reading) && !elsewhere(1 - reading))))
     }

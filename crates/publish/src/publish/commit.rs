@@ -1,4 +1,5 @@
-//! Fits new files into the table as it is at the moment of the commit, which may not be as it was at the start.
+//! Fits new files into the table as it is at the moment of the commit, which may not be as it was
+//! at the start.
 
 use std::collections::HashSet;
 
@@ -34,20 +35,34 @@ impl<'a> Commit<'a> {
             (false, true) => Operation::Publish,
             (false, false) => Operation::ReplacePartition,
         };
-        let commit = Self { name, before, operation, partition, inputs, left_out };
+        let commit = Self {
+            name,
+            before,
+            operation,
+            partition,
+            inputs,
+            left_out,
+        };
         commit.replaced(before)?;
         Ok(commit)
     }
 
-    /// Appends, and replacements of different partitions, all go through. A replacement of rows that it did not see at
-    /// its start is refused, and so is an append of what another has just appended.
-    pub(super) fn onto(self, now: &Table, schema: &SchemaRef, files: Vec<DataFile>) -> Result<Change> {
+    /// Appends, and replacements of different partitions, all go through. A replacement of rows
+    /// that it did not see at its start is refused, and so is an append of what another has just
+    /// appended.
+    pub(super) fn onto(
+        self,
+        now: &Table,
+        schema: &SchemaRef,
+        files: Vec<DataFile>,
+    ) -> Result<Change> {
         let conflict = || Error::Conflict(self.name.clone());
         let dropped = self.before.manifest().is_some() && now.manifest().is_none();
         if dropped || self.replaced(now)? != self.replaced(self.before)? {
             return Err(conflict());
         }
-        let Some(mut change) = Change::keeping(now, self.operation).filter(|_| self.operation != Operation::Publish)
+        let Some(mut change) =
+            Change::keeping(now, self.operation).filter(|_| self.operation != Operation::Publish)
         else {
             return Ok(Change {
                 operation: self.operation,
@@ -58,10 +73,15 @@ impl<'a> Commit<'a> {
             });
         };
         change.files.retain(|file| !self.replaces(&file.partition));
-        change.inputs.retain(|input| !self.replaces(&input.partition));
+        change
+            .inputs
+            .retain(|input| !self.replaces(&input.partition));
         let held: HashSet<_> = change.inputs.iter().collect();
         let repeats = self.inputs.iter().any(|input| held.contains(input));
-        if change.adoption.is_some() || repeats || self.left_out.iter().any(|input| !held.contains(input)) {
+        if change.adoption.is_some()
+            || repeats
+            || self.left_out.iter().any(|input| !held.contains(input))
+        {
             return Err(conflict());
         }
         change.schema = match self.before.manifest() {
@@ -75,26 +95,48 @@ impl<'a> Commit<'a> {
 
     /// The locations of the files of `table` that this commit would take out.
     fn replaced<'t>(&self, table: &'t Table) -> Result<Vec<&'t str>> {
-        let unpartitioned = |name: &&String| table.files().iter().any(|file| !file.partition.contains_key(*name));
-        if let (Operation::ReplacePartition, Some(column)) = (self.operation, self.partition.keys().find(unpartitioned))
+        let unpartitioned = |name: &&String| {
+            table
+                .files()
+                .iter()
+                .any(|file| !file.partition.contains_key(*name))
+        };
+        if let (Operation::ReplacePartition, Some(column)) =
+            (self.operation, self.partition.keys().find(unpartitioned))
         {
             return Err(Error::Mismatch(format!(
                 "{} is not partitioned by {column:?}, so its rows cannot be replaced by that column",
                 self.name
             )));
         }
-        Ok(table.files().iter().filter(|file| self.replaces(&file.partition)).map(|file| &*file.location).collect())
+        Ok(table
+            .files()
+            .iter()
+            .filter(|file| self.replaces(&file.partition))
+            .map(|file| &*file.location)
+            .collect())
     }
 
     fn replaces(&self, partition: &Partition) -> bool {
         self.operation != Operation::Append
-            && self.partition.iter().all(|(name, value)| partition.get(name) == Some(value))
+            && self
+                .partition
+                .iter()
+                .all(|(name, value)| partition.get(name) == Some(value))
     }
 }
 
 /// A schema for the files of both, if they have the same columns.
 fn same_columns(a: &SchemaRef, b: &SchemaRef) -> Option<SchemaRef> {
     let mut columns = Columns::default();
-    a.fields().iter().chain(b.fields()).try_for_each(|field| columns.add(field, "", "")).ok()?;
-    Some(columns.into_schema()).filter(|both| [a, b].iter().all(|one| one.fields().len() == both.fields().len()))
+    a.fields()
+        .iter()
+        .chain(b.fields())
+        .try_for_each(|field| columns.add(field, "", ""))
+        .ok()?;
+    Some(columns.into_schema()).filter(|both| {
+        [a, b]
+            .iter()
+            .all(|one| one.fields().len() == both.fields().len())
+    })
 }

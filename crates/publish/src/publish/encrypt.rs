@@ -1,7 +1,8 @@
 //! Writes encrypted Parquet in bounded memory.
 //!
-//! The calling thread reads rows and cuts them into row groups. Each row group is encoded and encrypted on a thread of
-//! its own, and each file has a thread that stores its row groups in order. A permit bounds the row groups in memory.
+//! The calling thread reads rows and cuts them into row groups. Each row group is encoded and
+//! encrypted on a thread of its own, and each file has a thread that stores its row groups in
+//! order. A permit bounds the row groups in memory.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Write};
@@ -14,17 +15,19 @@ use enclave_query_dataset::{BlockListBuilder, DataFile, Digest, Envelope, Envelo
 use enclave_query_owner::{Journal, Wrapper};
 use enclave_query_storage::Upload;
 use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves};
+use parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowColumnWriter, ArrowRowGroupWriterFactory, compute_leaves,
+};
 use parquet::encryption::encrypt::FileEncryptionProperties;
 use parquet::file::writer::SerializedFileWriter;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::inputs::InputFile;
 use super::plan::Plan;
-use enclave_query_pages::{ROW_GROUP_BYTES, ROW_GROUP_ROWS};
 use super::rows::{self, Rows};
 use crate::lake::Partition;
 use crate::{Codec, Progress, Publisher, Result, parallel, writer_properties};
+use enclave_query_pages::{ROW_GROUP_BYTES, ROW_GROUP_ROWS};
 
 /// A file ends once it has stored this much. The row groups then in flight still go into it.
 const FILE_BYTES: usize = 256 << 20;
@@ -80,12 +83,23 @@ impl Publisher {
     ) -> Result<Vec<DataFile>> {
         let permits = &Semaphore::new(parallel::cores() + 1);
         thread::scope(|scope| {
-            let (storing, stored) = (VecDeque::new(), Vec::new());
-            let mut pipeline =
-                Pipeline { scope, publisher: self, plan, destination, permits, open: None, storing, stored };
+            let storing = VecDeque::new();
+            let stored = Vec::new();
+            let mut pipeline = Pipeline {
+                scope,
+                publisher: self,
+                plan,
+                destination,
+                permits,
+                open: None,
+                storing,
+                stored,
+            };
             for inputs in inputs.chunk_by(|a, b| a.partition == b.partition) {
                 let partition = &inputs[0].partition;
-                let (mut group, mut count, mut bytes) = (Vec::new(), 0, 0);
+                let mut group = Vec::new();
+                let mut count = 0;
+                let mut bytes = 0;
                 for input in inputs {
                     rows::read(input, plan, progress, |rows| {
                         if count + rows.count() > ROW_GROUP_ROWS || bytes >= ROW_GROUP_BYTES {
@@ -110,7 +124,11 @@ impl Publisher {
 
 impl<'scope, 'env> Pipeline<'scope, 'env> {
     fn add_row_group(&mut self, group: Vec<Rows<'env>>, partition: &Partition) -> Result<()> {
-        let permit = self.publisher.runtime.block_on(self.permits.acquire()).expect("nothing closes the semaphore");
+        let permit = self
+            .publisher
+            .runtime
+            .block_on(self.permits.acquire())
+            .expect("nothing closes the semaphore");
         let mut file = match self.open.take() {
             Some(file) => file,
             None => self.start_file(partition)?,
@@ -118,10 +136,14 @@ impl<'scope, 'env> Pipeline<'scope, 'env> {
         // A row group's position is part of what its pages are authenticated with.
         let writers = file.factory.create_column_writers(file.row_groups)?;
         file.row_groups += 1;
-        let (plan, schema) = (self.plan, file.schema.clone());
-        let encoding = self.scope.spawn(move || encode(group, plan, &schema, writers));
+        let plan = self.plan;
+        let schema = file.schema.clone();
+        let encoding = self
+            .scope
+            .spawn(move || encode(group, plan, &schema, writers));
         let failed = file.queue.send((encoding, permit)).is_err();
-        let full = file.bytes.load(Ordering::Relaxed) >= FILE_BYTES || file.row_groups == FILE_ROW_GROUPS;
+        let full =
+            file.bytes.load(Ordering::Relaxed) >= FILE_BYTES || file.row_groups == FILE_ROW_GROUPS;
         self.open = Some(file);
         match (failed, full) {
             (true, _) => self.end_file(0),
@@ -131,21 +153,41 @@ impl<'scope, 'env> Pipeline<'scope, 'env> {
     }
 
     fn start_file(&mut self, partition: &Partition) -> Result<OpenFile<'scope, 'env>> {
-        let (publisher, Destination { journal, to, wrapper, codec }) = (self.publisher, self.destination);
-        let fields = self.plan.schema.fields().iter().filter(|field| !partition.contains_key(field.name()));
+        let publisher = self.publisher;
+        let Destination {
+            journal,
+            to,
+            wrapper,
+            codec,
+        } = self.destination;
+        let fields = self
+            .plan
+            .schema
+            .fields()
+            .iter()
+            .filter(|field| !partition.contains_key(field.name()));
         let schema = Arc::new(Schema::new(fields.cloned().collect::<Fields>()));
         let (key, material) = wrapper.new_file_key()?;
         let encryption = FileEncryptionProperties::builder(key.expose().to_vec())
             .with_footer_key_metadata(material.clone().into_bytes())
             .build()?;
-        let properties = writer_properties(*codec, &schema)?.with_file_encryption_properties(encryption).build();
+        let properties = writer_properties(*codec, &schema)?
+            .with_file_encryption_properties(encryption)
+            .build();
 
         let (location, block_list) = journal.new_locations(*to)?;
-        let upload = publisher.storage.create(&location, publisher.runtime.handle())?;
+        let upload = publisher
+            .storage
+            .create(&location, publisher.runtime.handle())?;
         let bytes = Arc::new(AtomicUsize::new(0));
-        let sink = Sink { upload, blocks: BlockListBuilder::default(), bytes: bytes.clone(), failure: None };
-        let (writer, factory) =
-            ArrowWriter::try_new(sink, schema.clone(), Some(properties))?.into_serialized_writer()?;
+        let sink = Sink {
+            upload,
+            blocks: BlockListBuilder::default(),
+            bytes: bytes.clone(),
+            failure: None,
+        };
+        let (writer, factory) = ArrowWriter::try_new(sink, schema.clone(), Some(properties))?
+            .into_serialized_writer()?;
         let (queue, row_groups) = mpsc::channel();
         let partition = partition.clone();
         self.storing.push_back(self.scope.spawn(move || {
@@ -160,17 +202,29 @@ impl<'scope, 'env> Pipeline<'scope, 'env> {
                 partition,
                 block_list,
                 block_list_digest: Digest::of(&blocks),
-                envelopes: Envelopes { footer: Envelope::Pkmt1(material), columns: BTreeMap::new() },
+                envelopes: Envelopes {
+                    footer: Envelope::Pkmt1(material),
+                    columns: BTreeMap::new(),
+                },
                 aad_prefix: None,
             })
         }));
-        Ok(OpenFile { schema, factory, row_groups: 0, bytes, queue })
+        Ok(OpenFile {
+            schema,
+            factory,
+            row_groups: 0,
+            bytes,
+            queue,
+        })
     }
 
     /// Ends the open file, and waits until at most `unfinished` files are still being stored.
     fn end_file(&mut self, unfinished: usize) -> Result<()> {
         self.open = None;
-        for file in self.storing.drain(..self.storing.len().saturating_sub(unfinished)) {
+        for file in self
+            .storing
+            .drain(..self.storing.len().saturating_sub(unfinished))
+        {
             self.stored.push(parallel::join(file)?);
         }
         Ok(())
@@ -191,7 +245,10 @@ fn encode(
             }
         }
     }
-    writers.into_iter().map(|writer| Ok(writer.close()?)).collect()
+    writers
+        .into_iter()
+        .map(|writer| Ok(writer.close()?))
+        .collect()
 }
 
 /// Returns the number of rows.
@@ -215,7 +272,9 @@ fn store(
 
 impl Sink {
     fn check(&self) -> Result<()> {
-        self.failure.clone().map_or(Ok(()), |failure| Err(failure.into()))
+        self.failure
+            .clone()
+            .map_or(Ok(()), |failure| Err(failure.into()))
     }
 }
 

@@ -26,8 +26,9 @@ pub(super) struct Plan {
 }
 
 impl Plan {
-    /// `kept` is the table's schema if any of its rows stay. A column's type is the first that is known of: `--type`,
-    /// the table, Parquet inputs, CSV inputs, and the names of folders. Partitions are given their one spelling.
+    /// `kept` is the table's schema if any of its rows stay. A column's type is the first that is
+    /// known of: `--type`, the table, Parquet inputs, CSV inputs, and the names of folders.
+    /// Partitions are given their one spelling.
     pub(super) fn new(
         inputs: &mut [InputFile],
         kept: Option<&SchemaRef>,
@@ -53,10 +54,14 @@ impl Plan {
         }
 
         let mut survey = Survey::new(&options.csv);
-        let (mut csv, mut stored) = (HashMap::new(), Vec::new());
+        let mut csv = HashMap::new();
+        let mut stored = Vec::new();
         let is_csv = |input: &&InputFile| matches!(input.format, Format::Csv);
         if inputs.iter().any(|input| is_csv(&input)) {
-            progress.begin("choosing types", inputs.iter().filter(is_csv).map(|input| input.size).sum());
+            progress.begin(
+                "choosing types",
+                inputs.iter().filter(is_csv).map(|input| input.size).sum(),
+            );
         }
         for input in inputs.iter() {
             stored.push(match input.format {
@@ -76,14 +81,28 @@ impl Plan {
         for input in inputs {
             columns::normalize(&mut input.partition, &schema, &input.name)?;
         }
-        Ok(Self { schema, csv, spellings, coarse_int96 })
+        Ok(Self {
+            schema,
+            csv,
+            spellings,
+            coarse_int96,
+        })
     }
 }
 
-pub(super) fn open_parquet(input: &InputFile, coarse_int96: bool) -> Result<(File, ArrowReaderMetadata)> {
+pub(super) fn open_parquet(
+    input: &InputFile,
+    coarse_int96: bool,
+) -> Result<(File, ArrowReaderMetadata)> {
     let file = File::open(&input.path).map_err(|error| input.error(error))?;
     let footer = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new());
-    let footer = footer.and_then(|footer| if coarse_int96 { int96::in_microseconds(&footer) } else { Ok(footer) });
+    let footer = footer.and_then(|footer| {
+        if coarse_int96 {
+            int96::in_microseconds(&footer)
+        } else {
+            Ok(footer)
+        }
+    });
     let footer = footer.map_err(|error| input.error(error))?;
     if footer
         .metadata()
@@ -99,7 +118,9 @@ pub(super) fn open_parquet(input: &InputFile, coarse_int96: bool) -> Result<(Fil
 
 fn has_far_timestamps(input: &InputFile) -> Result<bool> {
     let (file, footer) = open_parquet(input, false)?;
-    Ok(!int96::overflowing(&file, &footer).map_err(|error| input.error(error))?.is_empty())
+    Ok(!int96::overflowing(&file, &footer)
+        .map_err(|error| input.error(error))?
+        .is_empty())
 }
 
 /// Returns the names of the file's columns.
@@ -110,18 +131,28 @@ fn add_parquet(
     coarse_int96: bool,
 ) -> Result<Vec<String>> {
     let (_, footer) = open_parquet(input, coarse_int96)?;
-    let names: Vec<_> = footer.schema().fields().iter().map(|field| field.name().clone()).collect();
+    let names: Vec<_> = footer
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| field.name().clone())
+        .collect();
     columns::check_names(&names).map_err(|cause| input.error(cause))?;
     for field in &types::as_written(&footer) {
         match chosen.get(field.name()) {
-            Some(to) => known.add(&Field::new(field.name(), to.clone(), field.is_nullable()), &input.name, REMEDY)?,
+            Some(to) => known.add(
+                &Field::new(field.name(), to.clone(), field.is_nullable()),
+                &input.name,
+                REMEDY,
+            )?,
             None => known.add(field, &input.name, REMEDY)?,
         }
     }
     Ok(names)
 }
 
-/// Puts the columns in the order of the table and then of the inputs, and checks that every input has them all.
+/// Puts the columns in the order of the table and then of the inputs, and checks that every input
+/// has them all.
 fn arrange(
     mut known: Columns,
     kept: Option<&SchemaRef>,
@@ -129,29 +160,54 @@ fn arrange(
     stored: &[Vec<String>],
     options: &PublishOptions,
 ) -> Result<SchemaRef> {
-    let of_table: Vec<_> = kept.iter().flat_map(|schema| schema.fields()).map(|field| field.name()).collect();
-    let of_inputs = inputs.iter().zip(stored).map(|(input, names)| names.iter().chain(input.partition.keys()));
+    let of_table: Vec<_> = kept
+        .iter()
+        .flat_map(|schema| schema.fields())
+        .map(|field| field.name())
+        .collect();
+    let of_inputs = inputs
+        .iter()
+        .zip(stored)
+        .map(|(input, names)| names.iter().chain(input.partition.keys()));
     let mut all = BTreeSet::new();
-    let order: Vec<_> =
-        of_table.iter().copied().chain(of_inputs.clone().flatten()).filter(|name| all.insert(*name)).collect();
+    let order: Vec<_> = of_table
+        .iter()
+        .copied()
+        .chain(of_inputs.clone().flatten())
+        .filter(|name| all.insert(*name))
+        .collect();
     if let Some((name, _)) = options.types.iter().find(|(name, _)| !all.contains(name)) {
-        return Err(Error::Mismatch(format!("--type names {name:?}, and the columns are {}", some_of(order))));
+        return Err(Error::Mismatch(format!(
+            "--type names {name:?}, and the columns are {}",
+            some_of(order)
+        )));
     }
 
     let mut sets = of_inputs.map(Iterator::collect::<BTreeSet<_>>).peekable();
     let (standard, expected) = match kept {
         Some(_) => ("the table", of_table.into_iter().collect()),
-        None => (inputs[0].name.as_str(), sets.peek().cloned().unwrap_or_default()),
+        None => (
+            inputs[0].name.as_str(),
+            sets.peek().cloned().unwrap_or_default(),
+        ),
     };
-    all.difference(&expected).for_each(|name| known.allow_null(name));
+    all.difference(&expected)
+        .for_each(|name| known.allow_null(name));
     for (input, has) in inputs.iter().zip(sets) {
         if has != expected && !options.merge_columns {
             let quoted = |verb, names: Vec<_>| {
-                (!names.is_empty()).then(|| format!("{verb} {}", some_of(names.iter().map(|name| format!("{name:?}")))))
+                (!names.is_empty()).then(|| {
+                    format!(
+                        "{verb} {}",
+                        some_of(names.iter().map(|name| format!("{name:?}")))
+                    )
+                })
             };
             let lacks = quoted("lacks", expected.difference(&has).collect());
-            let differences: Vec<_> =
-                lacks.into_iter().chain(quoted("adds", has.difference(&expected).collect())).collect();
+            let differences: Vec<_> = lacks
+                .into_iter()
+                .chain(quoted("adds", has.difference(&expected).collect()))
+                .collect();
             return Err(input.error(format!(
                 "its columns are not those of {standard}: it {}. To take null for what is lacking, pass --merge-columns",
                 differences.join(", and ")
@@ -160,8 +216,13 @@ fn arrange(
         if has.len() == input.partition.len() {
             return Err(input.error("it has no column besides its partition's"));
         }
-        all.difference(&has).chain(&input.partition.keys().collect::<Vec<_>>()).for_each(|name| known.allow_null(name));
+        all.difference(&has)
+            .chain(&input.partition.keys().collect::<Vec<_>>())
+            .for_each(|name| known.allow_null(name));
     }
-    let fields: Fields = order.into_iter().filter_map(|name| known.get(name).cloned()).collect();
+    let fields: Fields = order
+        .into_iter()
+        .filter_map(|name| known.get(name).cloned())
+        .collect();
     Ok(Arc::new(Schema::new(fields)))
 }

@@ -35,32 +35,51 @@ pub(super) fn read<'a>(
     mut take: impl FnMut(Rows<'a>) -> Result<()>,
 ) -> Result<()> {
     if let Some(file) = plan.csv.get(&input.name) {
-        file.read(BATCH_ROWS, progress, |cells| take(Rows { input, values: Values::Csv(file, cells) }))?;
+        file.read(BATCH_ROWS, progress, |cells| {
+            take(Rows {
+                input,
+                values: Values::Csv(file, cells),
+            })
+        })?;
         return input.check_unchanged();
     }
     let (file, footer) = open_parquet(input, plan.coarse_int96)?;
     let groups = footer.metadata().row_groups();
     let rows: i64 = groups.iter().map(RowGroupMetaData::num_rows).sum();
-    let row_bytes = groups.iter().map(row_bytes).max().unwrap_or_default().max(1);
+    let row_bytes = groups
+        .iter()
+        .map(row_bytes)
+        .max()
+        .unwrap_or_default()
+        .max(1);
     // A power of two, so that batches fill a row group exactly.
     let batch_rows = 1 << (BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS).ilog2();
-    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer.clone()).with_batch_size(batch_rows);
+    let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer.clone())
+        .with_batch_size(batch_rows);
     let mut read = 0;
     for batch in reader.build().map_err(|error| input.error(error))? {
         let batch = batch.map_err(|error| input.error(error))?;
         read += batch.num_rows() as i64;
         progress.advance((input.size as f64 * batch.num_rows() as f64 / rows as f64) as u64);
-        take(Rows { input, values: Values::Parquet(batch) })?;
+        take(Rows {
+            input,
+            values: Values::Parquet(batch),
+        })?;
     }
     if read != rows {
-        return Err(input.error(format!("it is damaged: its footer gives {rows} rows, and it holds {read}")));
+        return Err(input.error(format!(
+            "it is damaged: its footer gives {rows} rows, and it holds {read}"
+        )));
     }
     input.check_unchanged()
 }
 
 fn row_bytes(group: &RowGroupMetaData) -> usize {
     let decoded = group.columns().iter().map(|chunk| {
-        chunk.uncompressed_size().max(chunk.unencoded_byte_array_data_bytes().unwrap_or_default()).unsigned_abs()
+        chunk
+            .uncompressed_size()
+            .max(chunk.unencoded_byte_array_data_bytes().unwrap_or_default())
+            .unsigned_abs()
     });
     (decoded.fold(0, u64::saturating_add) / group.num_rows().unsigned_abs().max(1)) as usize
 }
@@ -83,18 +102,31 @@ impl Rows<'_> {
     /// The columns of `stored`, which are the table's without those of the partition.
     pub(super) fn convert(&self, plan: &Plan, stored: &Schema) -> Result<Vec<ArrayRef>> {
         for (name, value) in &self.input.partition {
-            let Ok(field) = plan.schema.field_with_name(name) else { continue };
-            let Some(column) = self.column(plan, field)? else { continue };
+            let Ok(field) = plan.schema.field_with_name(name) else {
+                continue;
+            };
+            let Some(column) = self.column(plan, field)? else {
+                continue;
+            };
             let one = partition_value(value.as_deref(), field.data_type());
             let differs = one.and_then(|one| distinct(&column, &Scalar::new(one)));
-            if differs.map_err(|error| self.input.error(error))?.true_count() > 0 {
+            if differs
+                .map_err(|error| self.input.error(error))?
+                .true_count()
+                > 0
+            {
                 let value = value.as_deref().unwrap_or("null");
-                return Err(self.input.error(format!("it has rows that are not in its partition, {name}={value}")));
+                return Err(self.input.error(format!(
+                    "it has rows that are not in its partition, {name}={value}"
+                )));
             }
         }
         let column = |field: &Field| match self.column(plan, field)? {
             Some(column) if column.null_count() > 0 && !field.is_nullable() => {
-                Err(self.input.error(format!("the column {:?} has a null, and may not", field.name())))
+                Err(self.input.error(format!(
+                    "the column {:?} has a null, and may not",
+                    field.name()
+                )))
             }
             Some(column) => Ok(column),
             None => Ok(new_null_array(field.data_type(), self.count())),
@@ -106,10 +138,15 @@ impl Rows<'_> {
         match &self.values {
             Values::Csv(file, cells) => file.column(cells, field, &plan.spellings),
             Values::Parquet(batch) => {
-                let cast = batch.column_by_name(field.name()).map(|column| cast_exactly(column, field.data_type()));
+                let cast = batch
+                    .column_by_name(field.name())
+                    .map(|column| cast_exactly(column, field.data_type()));
                 cast.transpose().map_err(|error| {
                     let to = type_name(field.data_type());
-                    self.input.error(format!("the column {:?} does not convert to {to}: {error}", field.name()))
+                    self.input.error(format!(
+                        "the column {:?} does not convert to {to}: {error}",
+                        field.name()
+                    ))
                 })
             }
         }

@@ -29,7 +29,10 @@ pub(crate) fn table() -> Name {
 }
 
 pub(crate) fn appending() -> PublishOptions {
-    PublishOptions { append: true, ..PublishOptions::default() }
+    PublishOptions {
+        append: true,
+        ..PublishOptions::default()
+    }
 }
 
 pub(crate) fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
@@ -43,7 +46,10 @@ pub(crate) fn numbers(values: impl IntoIterator<Item = i64>) -> ArrayRef {
 #[track_caller]
 pub(crate) fn assert_refused<T: std::fmt::Debug>(outcome: Result<T>, reasons: &[&str]) {
     let message = outcome.unwrap_err().to_string();
-    assert!(reasons.iter().all(|reason| message.contains(reason)), "{reasons:?} are not all in: {message}");
+    assert!(
+        reasons.iter().all(|reason| message.contains(reason)),
+        "{reasons:?} are not all in: {message}"
+    );
 }
 
 pub(crate) fn flip(path: &Path, offset: usize) {
@@ -60,8 +66,13 @@ impl Desk {
     }
 
     pub(crate) fn open(folder: TempDir) -> Self {
-        let owner = Owner::with_config(folder.path(), Config::new("owner".parse().unwrap())).unwrap();
-        Self { folder, publisher: Publisher::new(owner).unwrap(), notices: Mutex::default() }
+        let owner =
+            Owner::with_config(folder.path(), Config::new("owner".parse().unwrap())).unwrap();
+        Self {
+            folder,
+            publisher: Publisher::new(owner).unwrap(),
+            notices: Mutex::default(),
+        }
     }
 
     pub(crate) fn path(&self, file: &str) -> PathBuf {
@@ -91,19 +102,33 @@ impl Desk {
         self.publisher.publish(&table(), &paths, options, self)
     }
 
-    pub(crate) fn publish_csv(&self, text: impl AsRef<[u8]>, options: &PublishOptions) -> Result<Published> {
+    pub(crate) fn publish_csv(
+        &self,
+        text: impl AsRef<[u8]>,
+        options: &PublishOptions,
+    ) -> Result<Published> {
         self.write("input.csv", text);
         self.publish(&["input.csv"], options)
     }
 
     pub(crate) fn manifest(&self) -> Arc<Manifest> {
-        self.publisher.owner().catalog().current(&table()).unwrap().unwrap().1
+        self.publisher
+            .owner()
+            .catalog()
+            .current(&table())
+            .unwrap()
+            .unwrap()
+            .1
     }
 
     /// The path of a manifest's location.
     pub(crate) fn stored(&self, location: &str) -> PathBuf {
         match location.strip_prefix("file://") {
-            Some(path) => percent_encoding::percent_decode_str(path).decode_utf8().unwrap().as_ref().into(),
+            Some(path) => percent_encoding::percent_decode_str(path)
+                .decode_utf8()
+                .unwrap()
+                .as_ref()
+                .into(),
             None => self.path("storage").join(location),
         }
     }
@@ -117,7 +142,12 @@ impl Desk {
     }
 
     pub(crate) fn reader(&self, file: &DataFile) -> ParquetRecordBatchReaderBuilder<File> {
-        let keys = self.publisher.owner().keyring().unwrap(&file.envelopes).unwrap();
+        let keys = self
+            .publisher
+            .owner()
+            .keyring()
+            .unwrap(&file.envelopes)
+            .unwrap();
         let mut decryption = FileDecryptionProperties::builder(keys.footer.expose().to_vec());
         for (path, key) in &keys.columns {
             decryption = decryption.with_column_key(path, key.expose().to_vec());
@@ -125,9 +155,13 @@ impl Desk {
         if let Some(prefix) = &file.aad_prefix {
             decryption = decryption.with_aad_prefix(prefix.clone().into_bytes());
         }
-        let options = ArrowReaderOptions::new().with_file_decryption_properties(decryption.build().unwrap());
-        ParquetRecordBatchReaderBuilder::try_new_with_options(File::open(self.stored(&file.location)).unwrap(), options)
-            .unwrap()
+        let options =
+            ArrowReaderOptions::new().with_file_decryption_properties(decryption.build().unwrap());
+        ParquetRecordBatchReaderBuilder::try_new_with_options(
+            File::open(self.stored(&file.location)).unwrap(),
+            options,
+        )
+        .unwrap()
     }
 
     /// A version's rows.
@@ -136,15 +170,23 @@ impl Desk {
         for file in &manifest.files {
             for stored in self.reader(file).build().unwrap() {
                 let stored = stored.unwrap();
-                let column =
-                    |field: &FieldRef| match (file.partition.get(field.name()), stored.column_by_name(field.name())) {
-                        (Some(value), _) => {
-                            cast(&StringArray::from(vec![value.as_deref(); stored.num_rows()]), field.data_type())
-                        }
-                        (None, Some(column)) => cast(column, field.data_type()),
-                        (None, None) => Ok(new_null_array(field.data_type(), stored.num_rows())),
-                    };
-                let columns = manifest.schema.fields().iter().map(|field| column(field).unwrap()).collect();
+                let column = |field: &FieldRef| match (
+                    file.partition.get(field.name()),
+                    stored.column_by_name(field.name()),
+                ) {
+                    (Some(value), _) => cast(
+                        &StringArray::from(vec![value.as_deref(); stored.num_rows()]),
+                        field.data_type(),
+                    ),
+                    (None, Some(column)) => cast(column, field.data_type()),
+                    (None, None) => Ok(new_null_array(field.data_type(), stored.num_rows())),
+                };
+                let columns = manifest
+                    .schema
+                    .fields()
+                    .iter()
+                    .map(|field| column(field).unwrap())
+                    .collect();
                 batches.push(RecordBatch::try_new(manifest.schema.clone(), columns).unwrap());
             }
         }
@@ -157,12 +199,26 @@ impl Desk {
     pub(crate) fn shown(&self) -> Vec<String> {
         let rows = self.rows(&self.manifest());
         let fields = rows.schema_ref().fields().iter();
-        let header: Vec<_> = fields.map(|field| format!("{} {}", field.name(), type_name(field.data_type()))).collect();
+        let header: Vec<_> = fields
+            .map(|field| format!("{} {}", field.name(), type_name(field.data_type())))
+            .collect();
         let options = FormatOptions::new().with_null("null");
-        let columns: Vec<_> =
-            rows.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap()).collect();
-        let line = |row| columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join("|");
-        [header.join("|")].into_iter().chain((0..rows.num_rows()).map(line)).collect()
+        let columns: Vec<_> = rows
+            .columns()
+            .iter()
+            .map(|column| ArrayFormatter::try_new(column, &options).unwrap())
+            .collect();
+        let line = |row| {
+            columns
+                .iter()
+                .map(|column| column.value(row).to_string())
+                .collect::<Vec<_>>()
+                .join("|")
+        };
+        [header.join("|")]
+            .into_iter()
+            .chain((0..rows.num_rows()).map(line))
+            .collect()
     }
 }
 

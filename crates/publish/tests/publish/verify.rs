@@ -10,15 +10,28 @@ fn each_damaged_file_is_named_with_its_damage() {
     // Scattered, so that each file has several blocks.
     let ids = numbers((0..30_000_i64).map(|id| (id * id).wrapping_mul(0x1e37_79b9_7f4a_7c15)));
     for part in 0..7 {
-        desk.write_parquet(&format!("in/part={part}/a.parquet"), &batch([("id", ids.clone())]), None);
+        desk.write_parquet(
+            &format!("in/part={part}/a.parquet"),
+            &batch([("id", ids.clone())]),
+            None,
+        );
     }
-    desk.publish(&["in"], &PublishOptions { codec: "none".parse().unwrap(), ..Default::default() }).unwrap();
+    desk.publish(
+        &["in"],
+        &PublishOptions {
+            codec: "none".parse().unwrap(),
+            ..Default::default()
+        },
+    )
+    .unwrap();
     assert_eq!(desk.publisher.verify(&table(), &()).unwrap().damaged, []);
 
     let files = &desk.manifest().files;
     let data = |part: usize| desk.stored(&files[part].location);
     flip(&data(0), 70_000);
-    [0, 140_000].into_iter().for_each(|offset| flip(&data(1), offset));
+    [0, 140_000]
+        .into_iter()
+        .for_each(|offset| flip(&data(1), offset));
     fs::remove_file(data(2)).unwrap();
     fs::write(data(3), [fs::read(data(3)).unwrap(), vec![0]].concat()).unwrap();
     flip(&desk.stored(&files[4].block_list), 20);
@@ -34,6 +47,9 @@ fn each_damaged_file_is_named_with_its_damage() {
     let damaged = desk.publisher.verify(&table(), &()).unwrap().damaged;
     assert_eq!(damaged.len(), expected.len(), "{damaged:?}");
     for (found, (location, cause)) in damaged.iter().zip(expected) {
-        assert!(found.url.ends_with(location) && found.cause.contains(cause), "{found:?}");
+        assert!(
+            found.url.ends_with(location) && found.cause.contains(cause),
+            "{found:?}"
+        );
     }
 }

@@ -1,8 +1,8 @@
 //! The enclave's end of the ring.
 //!
-//! Threads that have work collect completions as they pass, and the host polls for submissions, so a busy enclave makes
-//! no exits. The last thread to run out of work watches for a moment. One more thread sleeps outside the enclave, and is
-//! woken to collect completions for idle threads.
+//! Threads that have work collect completions as they pass, and the host polls for submissions, so
+//! a busy enclave makes no exits. The last thread to run out of work watches for a moment. One more
+//! thread sleeps outside the enclave, and is woken to collect completions for idle threads.
 
 mod socket;
 mod untrusted;
@@ -21,7 +21,8 @@ use self::untrusted::Untrusted;
 use crate::abi::{self, Completion, LARGE_SLOTS, Operation, SLOTS, Submission};
 use crate::ledger::{Ledger, Settled, Violation};
 
-/// Time for a local file or broker to answer. With every thread idle, a core is free to spend it on.
+/// Time for a local file or broker to answer. With every thread idle, a core is free to spend it
+/// on.
 const WATCH: Duration = Duration::from_millis(1);
 
 /// The enclave's one ring.
@@ -31,7 +32,8 @@ pub struct Ring {
     violation: OnceLock<Violation>,
     /// A permit for each free small slot, and for each free large one.
     free: [Semaphore; 2],
-    /// A copy of the ledger's count of completions, to see without its lock that there is nothing new.
+    /// A copy of the ledger's count of completions, to see without its lock that there is nothing
+    /// new.
     collected: AtomicU64,
     idle_threads: AtomicUsize,
     /// The count of submissions when the host was last woken.
@@ -78,7 +80,10 @@ impl Ring {
             untrusted: Untrusted::open()?,
             ledger: Mutex::default(),
             violation: OnceLock::new(),
-            free: [Semaphore::new(SLOTS - LARGE_SLOTS), Semaphore::new(LARGE_SLOTS)],
+            free: [
+                Semaphore::new(SLOTS - LARGE_SLOTS),
+                Semaphore::new(LARGE_SLOTS),
+            ],
             collected: AtomicU64::new(0),
             idle_threads: AtomicUsize::new(0),
             announced: AtomicU64::new(0),
@@ -90,37 +95,77 @@ impl Ring {
             }
             ring.condemn(Violation::Stream);
         };
-        std::thread::Builder::new().spawn(watch).map_err(|_| Error::Failed("no thread is free".to_owned()))?;
+        std::thread::Builder::new()
+            .spawn(watch)
+            .map_err(|_| Error::Failed("no thread is free".to_owned()))?;
         Ok(ring)
     }
 
-    /// Makes one request, whose output may have up to `limit` bytes. Dropping the future abandons it.
+    /// Makes one request, whose output may have up to `limit` bytes. Dropping the future abandons
+    /// it.
     ///
     /// # Panics
     /// If `input` or `limit` is larger than the operation's slot.
-    pub async fn call(&'static self, operation: Operation, input: &[u8], limit: usize) -> Result<Output, Error> {
+    pub async fn call(
+        &'static self,
+        operation: Operation,
+        input: &[u8],
+        limit: usize,
+    ) -> Result<Output, Error> {
         // Only `condemn` closes the semaphores.
-        let permit =
-            self.free[usize::from(operation.is_large())].acquire().await.map_err(|_| *self.violation.wait())?;
+        let permit = self.free[usize::from(operation.is_large())]
+            .acquire()
+            .await
+            .map_err(|_| *self.violation.wait())?;
         self.start(permit, operation, input, limit).finish().await
     }
 
-    /// Starts a request that will be needed later, if slots are plentiful. Its output waits outside the enclave.
+    /// Starts a request that will be needed later, if slots are plentiful. Its output waits outside
+    /// the enclave.
     ///
-    /// A quarter of the slots is never given to these, so requests that are needed now always get one in the end.
-    pub fn call_ahead(&'static self, operation: Operation, input: &[u8], limit: usize) -> Option<Call> {
+    /// A quarter of the slots is never given to these, so requests that are needed now always get
+    /// one in the end.
+    pub fn call_ahead(
+        &'static self,
+        operation: Operation,
+        input: &[u8],
+        limit: usize,
+    ) -> Option<Call> {
         let free = &self.free[usize::from(operation.is_large())];
-        let permit = free.try_acquire().ok().filter(|_| free.available_permits() >= LARGE_SLOTS / 4)?;
+        let permit = free
+            .try_acquire()
+            .ok()
+            .filter(|_| free.available_permits() >= LARGE_SLOTS / 4)?;
         Some(self.start(permit, operation, input, limit))
     }
 
-    fn start(&'static self, permit: SemaphorePermit<'_>, operation: Operation, input: &[u8], limit: usize) -> Call {
+    fn start(
+        &'static self,
+        permit: SemaphorePermit<'_>,
+        operation: Operation,
+        input: &[u8],
+        limit: usize,
+    ) -> Call {
         permit.forget();
-        let index = self.ledger().reserve(operation.is_large()).expect("a permit stands for a free slot");
-        let call = Call { ring: self, slot: index };
-        assert!(limit <= abi::slot_bytes(index.into()).len(), "the output would not fit its slot");
+        let index = self
+            .ledger()
+            .reserve(operation.is_large())
+            .expect("a permit stands for a free slot");
+        let call = Call {
+            ring: self,
+            slot: index,
+        };
+        assert!(
+            limit <= abi::slot_bytes(index.into()).len(),
+            "the output would not fit its slot"
+        );
         self.untrusted.write_slot(index, input);
-        self.submit(Submission { slot: index, operation, input: input.len() as u32, output: limit as u32 });
+        self.submit(Submission {
+            slot: index,
+            operation,
+            input: input.len() as u32,
+            output: limit as u32,
+        });
         call
     }
 
@@ -131,17 +176,25 @@ impl Ring {
         }
     }
 
-    /// Tells the ring that the calling thread has run out of work, until it calls [`Ring::thread_busy`]. If that makes
-    /// `all` of them, it may watch for a completion before it returns.
+    /// Tells the ring that the calling thread has run out of work, until it calls
+    /// [`Ring::thread_busy`]. If that makes `all` of them, it may watch for a completion before it
+    /// returns.
     pub fn thread_idle(&self, all: usize) {
-        let (control, is_last) = (self.untrusted.control(), self.idle_threads.fetch_add(1, SeqCst) + 1 >= all);
+        let control = self.untrusted.control();
+        let is_last = self.idle_threads.fetch_add(1, SeqCst) + 1 >= all;
         self.publish_idle_threads();
         let submitted = self.ledger().submitted();
-        let watches = is_last && self.collected.load(SeqCst).max(self.watched_in_vain.load(Relaxed)) < submitted;
+        let watches = is_last
+            && self
+                .collected
+                .load(SeqCst)
+                .max(self.watched_in_vain.load(Relaxed))
+                < submitted;
         if watches {
             control.watching.0.store(1, SeqCst);
         }
-        // The host would see the submissions within its polling interval, but now a thread waits for them.
+        // The host would see the submissions within its polling interval, but now a thread waits
+        // for them.
         if control.taken.0.load(SeqCst) < submitted {
             self.announce(submitted);
         }
@@ -154,7 +207,10 @@ impl Ring {
 
     fn watch(&self, all: usize, submitted: u64) {
         let start = Instant::now();
-        while !self.collect() && self.idle_threads.load(SeqCst) >= all && self.collected.load(SeqCst) < submitted {
+        while !self.collect()
+            && self.idle_threads.load(SeqCst) >= all
+            && self.collected.load(SeqCst) < submitted
+        {
             if start.elapsed() > WATCH {
                 return self.watched_in_vain.store(submitted, Relaxed);
             }
@@ -168,11 +224,16 @@ impl Ring {
         self.publish_idle_threads();
     }
 
-    /// Of two threads that store at once, the one that stores last sees that its value is stale, and stores again.
+    /// Of two threads that store at once, the one that stores last sees that its value is stale,
+    /// and stores again.
     fn publish_idle_threads(&self) {
         loop {
             let idle = self.idle_threads.load(SeqCst);
-            self.untrusted.control().idle_threads.0.store(idle as u64, SeqCst);
+            self.untrusted
+                .control()
+                .idle_threads
+                .0
+                .store(idle as u64, SeqCst);
             if self.idle_threads.load(SeqCst) == idle {
                 return;
             }
@@ -183,7 +244,10 @@ impl Ring {
         let control = self.untrusted.control();
         let mut ledger = self.ledger();
         let number = ledger.submit(submission.slot, submission.output);
-        for (word, value) in control.submissions[number as usize % SLOTS].iter().zip(submission.encode()) {
+        for (word, value) in control.submissions[number as usize % SLOTS]
+            .iter()
+            .zip(submission.encode())
+        {
             word.store(value, Relaxed);
         }
         control.submitted.0.store(number + 1, SeqCst);
@@ -199,22 +263,30 @@ impl Ring {
         }
     }
 
-    /// Takes in the new completions, and wakes their tasks. Returns whether a task may have work now.
+    /// Takes in the new completions, and wakes their tasks. Returns whether a task may have work
+    /// now.
     fn collect(&self) -> bool {
         let control = self.untrusted.control();
         if control.completed.0.load(SeqCst) == self.collected.load(SeqCst) {
             return false;
         }
         let mut ledger = self.ledger();
-        let settled = ledger.new_completions(control.completed.0.load(SeqCst)).map(|numbers| {
-            self.collected.store(numbers.end, SeqCst);
-            control.collected.0.store(numbers.end, SeqCst);
-            let words = numbers.map(|number| control.completions[number as usize % SLOTS].load(Relaxed));
-            words.map(|word| ledger.complete(Completion::decode(word))).collect::<Vec<_>>()
-        });
+        let settled = ledger
+            .new_completions(control.completed.0.load(SeqCst))
+            .map(|numbers| {
+                self.collected.store(numbers.end, SeqCst);
+                control.collected.0.store(numbers.end, SeqCst);
+                let words = numbers
+                    .map(|number| control.completions[number as usize % SLOTS].load(Relaxed));
+                words
+                    .map(|word| ledger.complete(Completion::decode(word)))
+                    .collect::<Vec<_>>()
+            });
         drop(ledger);
         let settled = settled.unwrap_or_else(|violation| vec![Err(violation)]);
-        let has_woken = settled.iter().any(|settled| !matches!(settled, Ok(Settled::Wake(None))));
+        let has_woken = settled
+            .iter()
+            .any(|settled| !matches!(settled, Ok(Settled::Wake(None))));
         for settled in settled {
             match settled {
                 Ok(Settled::Wake(waker)) => waker.into_iter().for_each(|waker| waker.wake()),
@@ -251,20 +323,29 @@ impl Call {
 
     /// Waits for the output.
     pub async fn finish(self) -> Result<Output, Error> {
-        let Completion { status, length, .. } = poll_fn(|context| self.poll(context.waker())).await?;
-        let output = Output { call: self, length: length as usize };
+        let Completion { status, length, .. } =
+            poll_fn(|context| self.poll(context.waker())).await?;
+        let output = Output {
+            call: self,
+            length: length as usize,
+        };
         match status {
             abi::DONE => Ok(output),
             abi::MISSING => Err(Error::Missing),
             // The reason may reach a terminal.
-            _ => Err(Error::Failed(String::from_utf8_lossy(&output.into_vec()).replace(char::is_control, " "))),
+            _ => Err(Error::Failed(
+                String::from_utf8_lossy(&output.into_vec()).replace(char::is_control, " "),
+            )),
         }
     }
 
     fn poll(&self, waker: &Waker) -> Poll<Result<Completion, Violation>> {
         self.ring.collect();
         let completion = self.ring.ledger().poll(self.slot, waker);
-        self.ring.violation.get().map_or(completion.map(Ok), |violation| Poll::Ready(Err(*violation)))
+        self.ring
+            .violation
+            .get()
+            .map_or(completion.map(Ok), |violation| Poll::Ready(Err(*violation)))
     }
 }
 
@@ -276,7 +357,10 @@ impl Output {
 
     /// Copies it into the enclave, to the end of `bytes`.
     pub fn append_to(self, bytes: &mut Vec<u8>) {
-        self.call.ring.untrusted.read_slot(self.call.slot, self.length, bytes);
+        self.call
+            .ring
+            .untrusted
+            .read_slot(self.call.slot, self.length, bytes);
     }
 
     /// Copies it into the enclave.

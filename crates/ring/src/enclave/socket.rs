@@ -40,22 +40,40 @@ impl Socket {
         Self::open(ring, Operation::Accept, &[]).await
     }
 
-    async fn open(ring: &'static Ring, operation: fn(u64) -> Operation, input: &[u8]) -> Result<Self, Error> {
+    async fn open(
+        ring: &'static Ring,
+        operation: fn(u64) -> Operation,
+        input: &[u8],
+    ) -> Result<Self, Error> {
         static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
         let number = NEXT_NUMBER.fetch_add(1, Relaxed);
         // It exists before the request does, so that an abandoned request is closed too.
         let received = io::Cursor::default();
-        let socket = Self { ring, number, received, receiving: None, written: Vec::new(), sending: None };
+        let socket = Self {
+            ring,
+            number,
+            received,
+            receiving: None,
+            written: Vec::new(),
+            sending: None,
+        };
         ring.call(operation(number), input, 0).await?;
         Ok(socket)
     }
 }
 
 impl AsyncRead for Socket {
-    fn poll_read(mut self: Pin<&mut Self>, context: &mut Context<'_>, to: &mut ReadBuf<'_>) -> Poll<io::Result<()>> {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        to: &mut ReadBuf<'_>,
+    ) -> Poll<io::Result<()>> {
         if self.received.position() == self.received.get_ref().len() as u64 {
-            let (ring, operation) = (self.ring, Operation::Receive(self.number));
-            let receiving = self.receiving.get_or_insert_with(|| ring.call(operation, &[], SMALL_SLOT_SIZE).boxed());
+            let ring = self.ring;
+            let operation = Operation::Receive(self.number);
+            let receiving = self
+                .receiving
+                .get_or_insert_with(|| ring.call(operation, &[], SMALL_SLOT_SIZE).boxed());
             let output = ready!(receiving.poll_unpin(context));
             self.receiving = None;
             self.received = io::Cursor::new(output.map_err(io::Error::other)?.into_vec());
@@ -65,7 +83,11 @@ impl AsyncRead for Socket {
 }
 
 impl AsyncWrite for Socket {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
+    fn poll_write(
+        mut self: Pin<&mut Self>,
+        context: &mut Context<'_>,
+        bytes: &[u8],
+    ) -> Poll<io::Result<usize>> {
         if self.written.len() == SMALL_SLOT_SIZE {
             ready!(self.as_mut().poll_flush(context))?;
         }
@@ -84,8 +106,11 @@ impl AsyncWrite for Socket {
             if self.written.is_empty() {
                 return Poll::Ready(Ok(()));
             }
-            let (ring, operation, bytes) = (self.ring, Operation::Send(self.number), std::mem::take(&mut self.written));
-            self.sending = Some(async move { ring.call(operation, &bytes, 0).await.map(drop) }.boxed());
+            let ring = self.ring;
+            let operation = Operation::Send(self.number);
+            let bytes = std::mem::take(&mut self.written);
+            self.sending =
+                Some(async move { ring.call(operation, &bytes, 0).await.map(drop) }.boxed());
         }
     }
 

@@ -1,4 +1,5 @@
-//! Finds the instructions that fault in an enclave but that the simulator would run, so that they cannot ship.
+//! Finds the instructions that fault in an enclave but that the simulator would run, so that they
+//! cannot ship.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -7,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use iced_x86::{Decoder, DecoderOptions, EncodingKind, Instruction, Mnemonic};
 use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 
-/// std's entry stub for Linux, which tells whoever runs the program directly that it is an enclave. The converter
-/// blanks it.
+/// std's entry stub for Linux, which tells whoever runs the program directly that it is an enclave.
+/// The converter blanks it.
 const LINUX_STUB: &str = ".text_no_sgx";
 
 /// What the audit learned of a program that passed it.
@@ -21,28 +22,45 @@ pub struct Audited {
 /// Refuses a program that holds CPUID, SYSCALL or SYSENTER, and names the functions that do.
 pub fn audit(elf: &Path) -> Result<Audited> {
     let bytes = std::fs::read(elf).with_context(|| format!("cannot read {}", elf.display()))?;
-    let file = object::File::parse(&*bytes).with_context(|| format!("{} is not an ELF program", elf.display()))?;
+    let file = object::File::parse(&*bytes)
+        .with_context(|| format!("{} is not an ELF program", elf.display()))?;
     ensure!(
-        file.section_by_name(".note.x86_64-fortanix-unknown-sgx").is_some(),
+        file.section_by_name(".note.x86_64-fortanix-unknown-sgx")
+            .is_some(),
         "{} is not an enclave program: build it with --target {}",
         elf.display(),
         crate::TARGET
     );
 
-    let (mut offences, mut uses_avx512) = (BTreeSet::new(), false);
-    for section in file.sections().filter(|section| section.kind() == SectionKind::Text) {
+    let mut offences = BTreeSet::new();
+    let mut uses_avx512 = false;
+    for section in file
+        .sections()
+        .filter(|section| section.kind() == SectionKind::Text)
+    {
         if section.name()? == LINUX_STUB {
             continue;
         }
-        let symbols = file.symbols().filter(|symbol| symbol.section_index() == Some(section.index()));
-        let mut starts: Vec<_> = symbols.map(|symbol| (symbol.address(), symbol.name().unwrap_or_default())).collect();
-        starts.extend([(section.address(), ""), (section.address() + section.size(), "")]);
+        let symbols = file
+            .symbols()
+            .filter(|symbol| symbol.section_index() == Some(section.index()));
+        let mut starts: Vec<_> = symbols
+            .map(|symbol| (symbol.address(), symbol.name().unwrap_or_default()))
+            .collect();
+        starts.extend([
+            (section.address(), ""),
+            (section.address() + section.size(), ""),
+        ]);
         starts.sort_unstable();
-        // Decoding starts afresh at each symbol, so that padding or data cannot hide the instructions after it.
+        // Decoding starts afresh at each symbol, so that padding or data cannot hide the
+        // instructions after it.
         for pair in starts.windows(2) {
-            let [(start, name), (end, _)] = *pair else { unreachable!() };
+            let [(start, name), (end, _)] = *pair else {
+                unreachable!()
+            };
             let code = section.data_range(start, end - start)?.unwrap_or_default();
-            let (mut decoder, mut instruction) = (Decoder::new(64, code, DecoderOptions::NONE), Instruction::new());
+            let mut decoder = Decoder::new(64, code, DecoderOptions::NONE);
+            let mut instruction = Instruction::new();
             while decoder.can_decode() {
                 decoder.decode_out(&mut instruction);
                 uses_avx512 |= instruction.encoding() == EncodingKind::EVEX;
@@ -52,11 +70,18 @@ pub fn audit(elf: &Path) -> Result<Audited> {
                     Mnemonic::Sysenter => "SYSENTER",
                     _ => continue,
                 };
-                offences.insert(format!("\n  {forbidden} in {:#}", rustc_demangle::demangle(name)));
+                offences.insert(format!(
+                    "\n  {forbidden} in {:#}",
+                    rustc_demangle::demangle(name)
+                ));
             }
         }
     }
     let offences: String = offences.into_iter().collect();
-    ensure!(offences.is_empty(), "{} holds instructions that fault in an enclave:{offences}", elf.display());
+    ensure!(
+        offences.is_empty(),
+        "{} holds instructions that fault in an enclave:{offences}",
+        elf.display()
+    );
     Ok(Audited { uses_avx512 })
 }

@@ -23,7 +23,8 @@ pub struct BuildOptions {
     pub debug: bool,
 }
 
-/// Makes `elf` into an image beside it, signed with the development key, unless that is up to date. Returns its path.
+/// Makes `elf` into an image beside it, signed with the development key, unless that is up to date.
+/// Returns its path.
 pub fn build(elf: &Path, options: &BuildOptions) -> Result<PathBuf> {
     let image = elf.with_extension("sgxs");
     build_as(elf, &image, options)?;
@@ -41,8 +42,18 @@ pub fn build_as(elf: &Path, image: &Path, options: &BuildOptions) -> Result<()> 
     fs::write(&stamp, "")?;
     let cache = Cache::open()?;
     let audited = audit(elf)?;
-    convert(&crate::converter(&cache)?, elf, image, &options.sizes, options.debug)?;
-    let signing = SignOptions { debug: options.debug, avx512: audited.uses_avx512, ..SignOptions::default() };
+    convert(
+        &crate::converter(&cache)?,
+        elf,
+        image,
+        &options.sizes,
+        options.debug,
+    )?;
+    let signing = SignOptions {
+        debug: options.debug,
+        avx512: audited.uses_avx512,
+        ..SignOptions::default()
+    };
     sign::sign(image, &SigningKey::development(&cache)?, &signing)?;
     Ok(fs::write(stamp, inputs)?)
 }

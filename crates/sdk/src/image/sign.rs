@@ -1,8 +1,8 @@
 //! An image's identity: its measurement, and the signature (SIGSTRUCT) that SGX launches it with.
 //!
-//! "Debug" is two switches. The signature's attribute lets the host read the enclave, and a quote shows it. A byte in
-//! the image sends panic text to the host, and a policy that trusts a signer cannot see it. So an image with that byte
-//! is only ever signed with that attribute.
+//! "Debug" is two switches. The signature's attribute lets the host read the enclave, and a quote
+//! shows it. A byte in the image sends panic text to the host, and a policy that trusts a signer
+//! cannot see it. So an image with that byte is only ever signed with that attribute.
 
 #[path = "sign_key.rs"]
 mod key;
@@ -58,12 +58,19 @@ pub struct Signature {
 
 /// Signs the image at `sgxs`, and writes the signature beside it, with the extension `sig`.
 pub fn sign(sgxs: &Path, key: &SigningKey, options: &SignOptions) -> Result<()> {
-    Unsigned::of(sgxs, measure(sgxs)?, options)?.sign(key).map(drop)
+    Unsigned::of(sgxs, measure(sgxs)?, options)?
+        .sign(key)
+        .map(drop)
 }
 
 impl Default for SignOptions {
     fn default() -> Self {
-        Self { debug: false, avx512: true, product: 0, svn: 0 }
+        Self {
+            debug: false,
+            avx512: true,
+            product: 0,
+            svn: 0,
+        }
     }
 }
 
@@ -75,16 +82,31 @@ impl Unsigned {
             "{} is a debug image, which sends panic text to the host; it can only be signed with --debug",
             sgxs.display()
         );
-        let debug = if options.debug { AttributesFlags::DEBUG } else { AttributesFlags::empty() };
+        let debug = if options.debug {
+            AttributesFlags::DEBUG
+        } else {
+            AttributesFlags::empty()
+        };
         let mut signer = Signer::new(EnclaveHash::new(measured.mrenclave));
-        // The masks leave the host no choice of attributes. With no date, both steps of a signing see the same bytes.
+        // The masks leave the host no choice of attributes. With no date, both steps of a signing
+        // see the same bytes.
         signer
             .attributes_flags(AttributesFlags::MODE64BIT | debug, !0)
-            .attributes_xfrm(if options.avx512 { XFRM_AVX512 } else { XFRM_AVX }, !0)
+            .attributes_xfrm(
+                if options.avx512 {
+                    XFRM_AVX512
+                } else {
+                    XFRM_AVX
+                },
+                !0,
+            )
             .isvprodid(options.product)
             .isvsvn(options.svn)
             .date(0, 0, 0);
-        Ok(Self { path: sgxs.with_extension("sig"), signer })
+        Ok(Self {
+            path: sgxs.with_extension("sig"),
+            signer,
+        })
     }
 
     /// Signs with a key at hand, and writes the signature beside the image.
@@ -99,12 +121,14 @@ impl Unsigned {
         [header, body].concat()
     }
 
-    /// Checks a signature of [`Unsigned::material`], and writes it beside the image in the form that SGX takes.
+    /// Checks a signature of [`Unsigned::material`], and writes it beside the image in the form
+    /// that SGX takes.
     pub fn attach(&self, key: &VerifyingKey, signature: &[u8]) -> Result<Signature> {
         // This comes first, since the conversion panics on some numbers that are not signatures.
         key.verify(&self.material(), signature)?;
         let sigstruct = self.signer.cat_sign(key.rsa(), signature.to_vec())?;
-        fs::write(&self.path, &sigstruct).with_context(|| format!("cannot write {}", self.path.display()))?;
+        fs::write(&self.path, &sigstruct)
+            .with_context(|| format!("cannot write {}", self.path.display()))?;
         Ok(Signature::of(&sigstruct))
     }
 }
@@ -118,10 +142,18 @@ impl Signature {
             other => other.with_context(|| format!("cannot read {}", path.display()))?,
         };
         let path = path.display();
-        let sigstruct = Sigstruct::try_copy_from(&bytes).with_context(|| format!("{path} is not an SGX signature"))?;
-        let key = VerifyingKey::from_modulus(&sigstruct.modulus).with_context(|| format!("{path} is damaged"))?;
-        ensure!(sgxs::sigstruct::verify::<_, Hasher>(&sigstruct, key.rsa()).is_ok(), "{path} is damaged");
-        ensure!(sigstruct.enclavehash == measured.mrenclave, "{path} is the signature of another image; sign again");
+        let sigstruct = Sigstruct::try_copy_from(&bytes)
+            .with_context(|| format!("{path} is not an SGX signature"))?;
+        let key = VerifyingKey::from_modulus(&sigstruct.modulus)
+            .with_context(|| format!("{path} is damaged"))?;
+        ensure!(
+            sgxs::sigstruct::verify::<_, Hasher>(&sigstruct, key.rsa()).is_ok(),
+            "{path} is damaged"
+        );
+        ensure!(
+            sigstruct.enclavehash == measured.mrenclave,
+            "{path} is the signature of another image; sign again"
+        );
         Ok(Some(Self::of(&sigstruct)))
     }
 
@@ -132,6 +164,9 @@ impl Signature {
             product: sigstruct.isvprodid,
             svn: sigstruct.isvsvn,
         };
-        Self { mrsigner: sha256(&sigstruct.modulus), options }
+        Self {
+            mrsigner: sha256(&sigstruct.modulus),
+            options,
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! Reads an SGXS file, which is the very stream of records that the processor hashes into MRENCLAVE.
+//! Reads an SGXS file, which is the very stream of records that the processor hashes into
+//! MRENCLAVE.
 
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
@@ -36,12 +37,20 @@ pub fn measure(sgxs: &Path) -> Result<Measured> {
 fn scan(file: &File) -> Result<Measured> {
     let mut reader = BufReader::with_capacity(1 << 20, file);
     let mut hash = Sha256::new();
-    let mut contents = Contents { file, chunks: Vec::new() };
-    let (mut position, mut memory, mut threads) = (0, 0, Vec::new());
+    let mut contents = Contents {
+        file,
+        chunks: Vec::new(),
+    };
+    let mut position = 0;
+    let mut memory = 0;
+    let mut threads = Vec::new();
     let mut buffer = [0; RECORD + CHUNK];
     while !reader.fill_buf()?.is_empty() {
-        reader.read_exact(&mut buffer[..RECORD]).context("it is cut short")?;
-        let [tag, offset, flags] = [0, 1, 2].map(|word| u64::from_le_bytes(buffer.as_chunks().0[word]));
+        reader
+            .read_exact(&mut buffer[..RECORD])
+            .context("it is cut short")?;
+        let [tag, offset, flags] =
+            [0, 1, 2].map(|word| u64::from_le_bytes(buffer.as_chunks().0[word]));
         let mut length = RECORD;
         match (position, tag) {
             (0, MEAS_ECREATE) => {}
@@ -50,7 +59,9 @@ fn scan(file: &File) -> Result<Measured> {
                 threads.extend(((flags >> 8) as u8 == PageType::Tcs as u8).then_some(offset));
             }
             (1.., MEAS_EEXTEND) => {
-                reader.read_exact(&mut buffer[RECORD..]).context("it is cut short")?;
+                reader
+                    .read_exact(&mut buffer[RECORD..])
+                    .context("it is cut short")?;
                 contents.chunks.push((offset, position + RECORD as u64));
                 length += CHUNK;
             }
@@ -60,7 +71,12 @@ fn scan(file: &File) -> Result<Measured> {
         position += length as u64;
     }
     let debug = contents.debug_byte(*threads.first().context("it has no thread")?)?;
-    Ok(Measured { mrenclave: hash.finish(), debug, memory, threads: threads.len().try_into()? })
+    Ok(Measured {
+        mrenclave: hash.finish(),
+        debug,
+        memory,
+        threads: threads.len().try_into()?,
+    })
 }
 
 /// The measured bytes of an image, by their addresses in the enclave.
@@ -71,24 +87,36 @@ struct Contents<'a> {
 }
 
 impl Contents<'_> {
-    /// An image has no symbols. But the first test that the standard library's entry stub makes is of this byte.
+    /// An image has no symbols. But the first test that the standard library's entry stub makes is
+    /// of this byte.
     fn debug_byte(&self, tcs: u64) -> Result<bool> {
-        let entry = u64::from_le_bytes(self.read(tcs.saturating_add(std::mem::offset_of!(Tcs, oentry) as u64))?);
+        let entry = u64::from_le_bytes(
+            self.read(tcs.saturating_add(std::mem::offset_of!(Tcs, oentry) as u64))?,
+        );
         let stub: [u8; 128] = self.read(entry)?;
         let test = Decoder::with_ip(64, &stub, entry, DecoderOptions::NONE)
             .into_iter()
-            .find(|instruction| instruction.code() == Code::Test_rm8_imm8 && instruction.is_ip_rel_memory_operand())
+            .find(|instruction| {
+                instruction.code() == Code::Test_rm8_imm8 && instruction.is_ip_rel_memory_operand()
+            })
             .context("it does not begin with Rust's entry stub")?;
         Ok(self.read(test.ip_rel_memory_address())? != [0])
     }
 
     fn read<const N: usize>(&self, start: u64) -> Result<[u8; N]> {
-        ensure!(start.checked_add(N as u64).is_some(), "it names an address out of range");
+        ensure!(
+            start.checked_add(N as u64).is_some(),
+            "it names an address out of range"
+        );
         let mut bytes = [0; N];
         for (byte, address) in bytes.chunks_mut(1).zip(start..) {
             let within = address % CHUNK as u64;
-            let chunk = self.chunks.binary_search_by_key(&(address - within), |(address, _)| *address).ok();
-            let (_, position) = self.chunks[chunk.with_context(|| format!("address {address:#x} is not measured"))?];
+            let chunk = self
+                .chunks
+                .binary_search_by_key(&(address - within), |(address, _)| *address)
+                .ok();
+            let (_, position) = self.chunks
+                [chunk.with_context(|| format!("address {address:#x} is not measured"))?];
             self.file.read_exact_at(byte, position + within)?;
         }
         Ok(bytes)

@@ -1,4 +1,5 @@
-//! In the enclave, for tests only: exercises the runtime and the simulator, with no engine. Its argument says how.
+//! In the enclave, for tests only: exercises the runtime and the simulator, with no engine. Its
+//! argument says how.
 #![allow(unsafe_code)]
 
 use std::hint::black_box;
@@ -31,28 +32,47 @@ fn main() {
 
 fn recurse(depth: u64) -> u64 {
     let frame = black_box([depth; 64]);
-    if black_box(true) { recurse(depth + 1) + frame[0] } else { 0 }
+    if black_box(true) {
+        recurse(depth + 1) + frame[0]
+    } else {
+        0
+    }
 }
 
 fn nonzero_fresh_bytes() -> usize {
     let fresh = Vec::<u8>::with_capacity(1 << 20);
     assert!(black_box(vec![0_u8; 1 << 20]).iter().all(|&byte| byte == 0));
     // SAFETY: the bytes are allocated, and a volatile read takes whatever the host left there.
-    (0..1 << 20).filter(|&index| unsafe { fresh.as_ptr().add(index).read_volatile() } != 0).count()
+    (0..1 << 20)
+        .filter(|&index| unsafe { fresh.as_ptr().add(index).read_volatile() } != 0)
+        .count()
 }
 
 /// Compares each length, alignment and overlap with what one byte at a time gives.
 fn memory() {
-    let pattern: Vec<u8> = (0..1200_u32).map(|index| (index * 7 + index / 256) as u8).collect();
+    let pattern: Vec<u8> = (0..1200_u32)
+        .map(|index| (index * 7 + index / 256) as u8)
+        .collect();
     let same = |a: &[u8], b: &[u8]| a.iter().zip(b).all(|(a, b)| black_box(a) == b);
     let by_byte = |at: usize, length: usize, byte: &dyn Fn(usize) -> u8| -> Vec<u8> {
-        (0..pattern.len()).map(|i| if (at..at + length).contains(&i) { byte(i - at) } else { pattern[i] }).collect()
+        (0..pattern.len())
+            .map(|i| {
+                if (at..at + length).contains(&i) {
+                    byte(i - at)
+                } else {
+                    pattern[i]
+                }
+            })
+            .collect()
     };
     for length in (0..=420).map(black_box) {
         for to in [0, 171, 172, 269, 299, 300, 301, 307, 332, 428, 429, 750] {
             let mut bytes = pattern.clone();
             bytes.copy_within(300..300 + length, to);
-            assert!(same(&bytes, &by_byte(to, length, &|index| pattern[300 + index])));
+            assert!(same(
+                &bytes,
+                &by_byte(to, length, &|index| pattern[300 + index])
+            ));
             let mut bytes = pattern.clone();
             bytes[to..to + length].fill(black_box(0xa5));
             assert!(same(&bytes, &by_byte(to, length, &|_| 0xa5)));
@@ -70,7 +90,8 @@ fn memory() {
     println!("ok");
 }
 
-/// Blocks of every small size keep their contents while other threads allocate, grow and free theirs.
+/// Blocks of every small size keep their contents while other threads allocate, grow and free
+/// theirs.
 fn allocator() {
     let churn = |seed: usize| {
         let mut blocks: Vec<Vec<u8>> = vec![Vec::new(); 64];
@@ -86,7 +107,11 @@ fn allocator() {
     };
     let threads = [3, 5, 7].map(|seed| std::thread::spawn(move || churn(seed)));
     for blocks in threads.map(|thread| thread.join().unwrap()) {
-        assert!(blocks.iter().all(|block| block.iter().all(|&byte| byte == block.len() as u8)));
+        assert!(
+            blocks
+                .iter()
+                .all(|block| block.iter().all(|&byte| byte == block.len() as u8))
+        );
     }
     println!("ok");
 }
@@ -100,19 +125,28 @@ fn locks() {
             shared.1.wait();
         }
     };
-    let threads = [(); 4].map(|()| shared.clone()).map(|shared| std::thread::spawn(move || work(shared)));
-    threads.into_iter().for_each(|thread| thread.join().unwrap());
+    let threads = [(); 4]
+        .map(|()| shared.clone())
+        .map(|shared| std::thread::spawn(move || work(shared)));
+    threads
+        .into_iter()
+        .for_each(|thread| thread.join().unwrap());
     println!("{}", shared.0.lock().unwrap());
 }
 
 /// Prints the exits that a million readings took, and the time.
 fn clock() {
     std::thread::sleep(Duration::from_millis(1));
-    let (before, mut last) = (exits(), Instant::now());
+    let before = exits();
+    let mut last = Instant::now();
     for _ in 0..1_000_000 {
         let now = Instant::now();
         assert!(now >= last);
         last = now;
     }
-    println!("{} {}", exits() - before, SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs());
+    println!(
+        "{} {}",
+        exits() - before,
+        SystemTime::UNIX_EPOCH.elapsed().unwrap().as_secs()
+    );
 }

@@ -11,7 +11,10 @@ fn main() {
 #[inline(never)]
 fn asks_the_processor() -> u32 {
     let mut highest_leaf = 0;
-    // SAFETY: CPUID touches only these four registers. The compiler keeps RBX for itself, so it is restored.
-    unsafe { std::arch::asm!("push rbx", "cpuid", "pop rbx", inout("eax") highest_leaf, out("ecx") _, out("edx") _) };
+    // SAFETY: CPUID touches only these four registers. The compiler keeps RBX for itself, so it is
+    // restored.
+    unsafe {
+        std::arch::asm!("push rbx", "cpuid", "pop rbx", inout("eax") highest_leaf, out("ecx") _, out("edx") _)
+    };
     highest_leaf
 }

@@ -1,6 +1,8 @@
-//! In the enclave, for tests only: runs the host's SQL, and prints the answers. No owner should ever approve it.
+//! In the enclave, for tests only: runs the host's SQL, and prints the answers. No owner should
+//! ever approve it.
 //!
-//! Arguments are settings, as `NAME=VALUE`. Each line of stdin is a job in JSON, and gets one line of JSON.
+//! Arguments are settings, as `NAME=VALUE`. Each line of stdin is a job in JSON, and gets one line
+//! of JSON.
 #![forbid(unsafe_code)]
 
 use std::collections::HashMap;
@@ -23,9 +25,21 @@ struct Probe {
 
 fn main() -> Result<(), Box<dyn Error>> {
     let panics = Arc::new(|arguments: &[ColumnarValue]| {
-        panic!("on {:?}", ColumnarValue::values_to_arrays(arguments)?[0].as_string_view().iter().collect::<Vec<_>>())
+        panic!(
+            "on {:?}",
+            ColumnarValue::values_to_arrays(arguments)?[0]
+                .as_string_view()
+                .iter()
+                .collect::<Vec<_>>()
+        )
     });
-    let panics = create_udf("panic_on", vec![DataType::Utf8View], DataType::Boolean, Volatility::Volatile, panics);
+    let panics = create_udf(
+        "panic_on",
+        vec![DataType::Utf8View],
+        DataType::Boolean,
+        Volatility::Volatile,
+        panics,
+    );
     let mut builder = Engine::builder().scalar_function(panics);
     for argument in std::env::args() {
         builder = match argument.split_once('=') {
@@ -37,7 +51,10 @@ fn main() -> Result<(), Box<dyn Error>> {
             None => builder,
         };
     }
-    let mut probe = builder.build().map(|engine| Probe { engine, frames: HashMap::new() });
+    let mut probe = builder.build().map(|engine| Probe {
+        engine,
+        frames: HashMap::new(),
+    });
     for line in std::io::stdin().lines() {
         let job: Value = serde_json::from_str(&line?)?;
         let outcome = probe
@@ -55,18 +72,33 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 impl Probe {
     async fn run(&mut self, job: &Value) -> enclave_query::Result<Value> {
-        let (engine, name) = (&self.engine, job["name"].as_str().unwrap_or_default());
+        let engine = &self.engine;
+        let name = job["name"].as_str().unwrap_or_default();
         let query = match job["do"].as_str() {
             Some("frame") => {
-                return Ok(json!(self.frames.insert(name.to_owned(), engine.table(name).await?).is_some()));
+                return Ok(json!(
+                    self.frames
+                        .insert(name.to_owned(), engine.table(name).await?)
+                        .is_some()
+                ));
             }
-            Some("load") => return Ok(json!(self.frames.insert(name.to_owned(), engine.load(name).await?).is_some())),
-            Some("collect") => return Ok(json!({ "rows": text(&self.frames[name].clone().collect().await?)? })),
+            Some("load") => {
+                return Ok(json!(
+                    self.frames
+                        .insert(name.to_owned(), engine.load(name).await?)
+                        .is_some()
+                ));
+            }
+            Some("collect") => {
+                return Ok(json!({ "rows": text(&self.frames[name].clone().collect().await?)? }));
+            }
             Some("run") => engine.run(self.frames[name].clone()),
             _ => engine.query(job["sql"].as_str().unwrap_or_default()),
         };
         let parameters = job["parameters"].as_object().into_iter().flatten();
-        let query = parameters.fold(query, |query: Query, (name, value)| query.bind(name, value.as_str()));
+        let query = parameters.fold(query, |query: Query, (name, value)| {
+            query.bind(name, value.as_str())
+        });
         if let Some(table) = job["deliver"].as_str() {
             return Ok(json!(query.deliver(table).await?.0));
         }
@@ -81,13 +113,20 @@ impl Probe {
 }
 
 fn text(batches: &[RecordBatch]) -> enclave_query::Result<Vec<Vec<String>>> {
-    let (mut rows, options) = (Vec::new(), FormatOptions::new().with_null("NULL"));
+    let mut rows = Vec::new();
+    let options = FormatOptions::new().with_null("NULL");
     for batch in batches {
-        let columns = batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options));
+        let columns = batch
+            .columns()
+            .iter()
+            .map(|column| ArrayFormatter::try_new(column, &options));
         let columns = columns.collect::<Result<Vec<_>, _>>()?;
-        rows.extend(
-            (0..batch.num_rows()).map(|row| columns.iter().map(|column| column.value(row).to_string()).collect()),
-        );
+        rows.extend((0..batch.num_rows()).map(|row| {
+            columns
+                .iter()
+                .map(|column| column.value(row).to_string())
+                .collect()
+        }));
     }
     Ok(rows)
 }

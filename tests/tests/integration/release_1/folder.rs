@@ -7,13 +7,21 @@ use enclave_query_tests::shared;
 /// The analyst of the stored folder, whose private key it lacks.
 const OLD_ANALYST: &str = "b8dec585d595291d31c8203fbcd57ae8c9cf9ad13792b47c61c937ec75e2924e";
 
-/// The owner's folder that the first release wrote, with new private keys and today's service approved.
+/// The owner's folder that the first release wrote, with new private keys and today's service
+/// approved.
 pub(crate) fn restored() -> Option<Folder> {
     let stored = shared::data("release-1")?.join("owner/.");
     let folder = Folder::empty();
-    folder.run(["init", "--simulate", "--name", "acme"]).success();
+    folder
+        .run(["init", "--simulate", "--name", "acme"])
+        .success();
     let mut copy = folder.other_command("cp");
-    Outcome::of(copy.args(["--recursive", "--no-preserve=mode"]).arg(stored).arg(".")).success();
+    Outcome::of(
+        copy.args(["--recursive", "--no-preserve=mode"])
+            .arg(stored)
+            .arg("."),
+    )
+    .success();
     fs::set_permissions(folder.path("keyring.json"), Permissions::from_mode(0o600)).unwrap();
     let analyst = folder.run(["identity", "show"]).success();
     for file in ["policy.toml", "runs/totals.json"] {
@@ -37,7 +45,12 @@ fn its_tables_have_their_rows_and_their_history() {
         folder.run(["verify", table]).success();
     }
     assert!(folder.run(["history", "gone"]).success().contains("drop"));
-    assert!(folder.run(["history", "totals"]).success().contains("acme.people"));
+    assert!(
+        folder
+            .run(["history", "totals"])
+            .success()
+            .contains("acme.people")
+    );
 }
 
 #[test]
@@ -45,11 +58,26 @@ fn its_policy_and_its_count_of_runs_hold_and_its_log_is_kept() {
     let Some(folder) = restored() else { return };
     let log = folder.read("audit.jsonl");
     folder.run(["policy", "check"]).success();
-    let run = |n: &str| folder.run(["sql", "--query", "totals", "--param", n, "--deliver", "acme.totals"]);
+    let run = |n: &str| {
+        folder.run([
+            "sql",
+            "--query",
+            "totals",
+            "--param",
+            n,
+            "--deliver",
+            "acme.totals",
+        ])
+    };
     run("n=301").failure(3, "300");
     run("n=300").success();
     run("n=300").failure(3, "cap");
-    assert_eq!(folder.sql("SELECT sum(total) AS total FROM totals").success(), "total\n56062.50\n");
+    assert_eq!(
+        folder
+            .sql("SELECT sum(total) AS total FROM totals")
+            .success(),
+        "total\n56062.50\n"
+    );
     assert!(folder.read("audit.jsonl").starts_with(&log));
 }
 
@@ -58,5 +86,10 @@ fn its_tables_survive_a_rotation_and_a_collection() {
     let Some(folder) = restored() else { return };
     folder.run(["key", "rotate"]).success();
     folder.run(["gc", "--grace", "0s"]).success();
-    assert_eq!(folder.sql("SELECT sum(amount) AS amount FROM people").success(), "amount\n56062.50\n");
+    assert_eq!(
+        folder
+            .sql("SELECT sum(amount) AS amount FROM people")
+            .success(),
+        "amount\n56062.50\n"
+    );
 }

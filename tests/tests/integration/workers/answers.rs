@@ -46,10 +46,16 @@ const WHOLE: &[&str] = &[
 async fn workers_give_the_answers_of_one_enclave() {
     let cluster = Cluster::publish();
     let workers = [(); 3].map(|()| cluster.worker(&[]));
-    let mut several = cluster.coordinator(&workers.each_ref().map(|worker| &*worker.address)).await;
+    let mut several = cluster
+        .coordinator(&workers.each_ref().map(|worker| &*worker.address))
+        .await;
     let mut one = cluster.coordinator(&[]).await;
     for sql in ["SET TIME ZONE = 'Asia/Kolkata'"].iter().chain(WHOLE) {
-        assert_eq!(several.ask(sql).await.unwrap(), one.ask(sql).await.unwrap(), "{sql}");
+        assert_eq!(
+            several.ask(sql).await.unwrap(),
+            one.ask(sql).await.unwrap(),
+            "{sql}"
+        );
     }
     let second_row = "SELECT count(*) FROM big WHERE key = (SELECT id FROM small WHERE id < 2)";
     assert_eq!(several.ask(second_row).await.unwrap_err().kind(), Kind::Sql);
@@ -57,68 +63,174 @@ async fn workers_give_the_answers_of_one_enclave() {
 
     let (_, shares) = several.ask("SELECT max(text) FROM big").await.unwrap();
     let total: u64 = shares.iter().map(|worker| worker.bytes_read).sum();
-    assert!(shares.len() == 3 && shares.iter().all(|worker| (4 * worker.bytes_read / total) == 1), "{shares:?}");
+    assert!(
+        shares.len() == 3
+            && shares
+                .iter()
+                .all(|worker| (4 * worker.bytes_read / total) == 1),
+        "{shares:?}"
+    );
     for sql in SPLIT {
-        let (answer, shares) = several.ask(sql).await.unwrap_or_else(|error| panic!("{sql}: {error}"));
+        let (answer, shares) = several
+            .ask(sql)
+            .await
+            .unwrap_or_else(|error| panic!("{sql}: {error}"));
         assert_eq!(answer, one.ask(sql).await.unwrap().0, "{sql}");
-        assert!(shares.len() == 3 && shares.iter().all(|worker| worker.left_out.is_none()), "{sql}: {shares:?}");
+        assert!(
+            shares.len() == 3 && shares.iter().all(|worker| worker.left_out.is_none()),
+            "{sql}: {shares:?}"
+        );
     }
-    let error = several.ask("SELECT sum(1 / (key - 5)) FROM big").await.unwrap_err();
-    assert!(error.kind() == Kind::Sql && error.to_string().contains("by zero"), "{error}");
+    let error = several
+        .ask("SELECT sum(1 / (key - 5)) FROM big")
+        .await
+        .unwrap_err();
+    assert!(
+        error.kind() == Kind::Sql && error.to_string().contains("by zero"),
+        "{error}"
+    );
 
     for explain in ["EXPLAIN", "EXPLAIN ANALYZE"] {
         let (plan, _) = several.ask(&format!("{explain} {SHUFFLE}")).await.unwrap();
         assert!(
-            ["Stage 1", "Stage 2", "NetworkShuffleExec", "VerifiedScanExec"].iter().all(|part| plan.contains(part)),
+            [
+                "Stage 1",
+                "Stage 2",
+                "NetworkShuffleExec",
+                "VerifiedScanExec"
+            ]
+            .iter()
+            .all(|part| plan.contains(part)),
             "{plan}"
         );
     }
-    let printed =
-        cluster.folder.run(["sql", "--stats", "--profile", several.profile.to_str().unwrap(), SHUFFLE]).stderr;
-    assert!(workers.iter().all(|worker| printed.contains(&format!("{} read ", worker.address))), "{printed}");
+    let printed = cluster
+        .folder
+        .run([
+            "sql",
+            "--stats",
+            "--profile",
+            several.profile.to_str().unwrap(),
+            SHUFFLE,
+        ])
+        .stderr;
+    assert!(
+        workers
+            .iter()
+            .all(|worker| printed.contains(&format!("{} read ", worker.address))),
+        "{printed}"
+    );
 
-    let (shared, joined) = (cluster.audit("share").pop().unwrap(), cluster.audit("join").pop().unwrap());
-    assert_eq!((shared["workers"].as_array().unwrap().len(), &shared["versions"]), (3, &serde_json::json!([1])));
-    assert!(["coordinator", "workers", "tables", "versions", "analyst"].iter().all(|key| shared[key] == joined[key]));
+    let shared = cluster.audit("share").pop().unwrap();
+    let joined = cluster.audit("join").pop().unwrap();
+    assert_eq!(
+        (
+            shared["workers"].as_array().unwrap().len(),
+            &shared["versions"]
+        ),
+        (3, &serde_json::json!([1]))
+    );
+    assert!(
+        ["coordinator", "workers", "tables", "versions", "analyst"]
+            .iter()
+            .all(|key| shared[key] == joined[key])
+    );
 }
 
 #[tokio::test]
 async fn workers_keep_to_the_policy_and_verify_what_they_read() {
     let cluster = Cluster::publish();
     let workers = [(); 2].map(|()| cluster.worker(&["--cache", "0"]));
-    let mut coordinator = cluster.coordinator(&workers.each_ref().map(|worker| &*worker.address)).await;
+    let mut coordinator = cluster
+        .coordinator(&workers.each_ref().map(|worker| &*worker.address))
+        .await;
     shuffle(&mut coordinator, 2).await;
 
-    let files = fs::read_dir(cluster.folder.path("storage")).unwrap().map(|entry| entry.unwrap().path());
-    let largest = files.max_by_key(|path| path.metadata().unwrap().len()).unwrap();
-    let (file, mut byte) = (OpenOptions::new().read(true).write(true).open(&largest).unwrap(), [0]);
+    let files = fs::read_dir(cluster.folder.path("storage"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let largest = files
+        .max_by_key(|path| path.metadata().unwrap().len())
+        .unwrap();
+    let file = OpenOptions::new()
+        .read(true)
+        .write(true)
+        .open(&largest)
+        .unwrap();
+    let mut byte = [0];
     let middle = file.metadata().unwrap().len() / 2;
     file.read_exact_at(&mut byte, middle).unwrap();
     file.write_all_at(&[!byte[0]], middle).unwrap();
-    let error = coordinator.ask("SELECT max(text), max(id + key) FROM big").await.unwrap_err();
-    assert_eq!((error.kind(), cluster.audit("share").len()), (Kind::Integrity, 2), "{error}");
+    let error = coordinator
+        .ask("SELECT max(text), max(id + key) FROM big")
+        .await
+        .unwrap_err();
+    assert_eq!(
+        (error.kind(), cluster.audit("share").len()),
+        (Kind::Integrity, 2),
+        "{error}"
+    );
     file.write_all_at(&byte, middle).unwrap();
-    assert_eq!(working(&coordinator.ask("SELECT max(text), max(id + key) FROM big").await.unwrap().1), 2);
+    assert_eq!(
+        working(
+            &coordinator
+                .ask("SELECT max(text), max(id + key) FROM big")
+                .await
+                .unwrap()
+                .1
+        ),
+        2
+    );
 
     let key = cluster.folder.run(["identity", "show"]).success();
-    cluster.folder.run(["analyst", "add", "local", key.trim(), "--tables", "big.key"]).success();
-    assert!(coordinator.ask("SELECT max(key + 1) FROM big").await.unwrap().0.contains(&ROWS.to_string()));
+    cluster
+        .folder
+        .run(["analyst", "add", "local", key.trim(), "--tables", "big.key"])
+        .success();
+    assert!(
+        coordinator
+            .ask("SELECT max(key + 1) FROM big")
+            .await
+            .unwrap()
+            .0
+            .contains(&ROWS.to_string())
+    );
     assert_eq!(cluster.audit("share").len(), 4);
-    assert!(coordinator.ask(SHUFFLE).await.unwrap_err().to_string().contains("text"));
+    assert!(
+        coordinator
+            .ask(SHUFFLE)
+            .await
+            .unwrap_err()
+            .to_string()
+            .contains("text")
+    );
     cluster.folder.run(["analyst", "revoke", "local"]).success();
-    assert_eq!(coordinator.ask("SELECT max(key + 1) FROM big").await.unwrap_err().kind(), Kind::Refused);
+    assert_eq!(
+        coordinator
+            .ask("SELECT max(key + 1) FROM big")
+            .await
+            .unwrap_err()
+            .kind(),
+        Kind::Refused
+    );
 }
 
 #[test]
 fn a_program_that_calls_execute_uses_workers() {
     let cluster = Cluster::publish();
-    let priorities = StringArray::from_iter_values((0..ROWS).map(|row| ["high", "low"][row as usize % 2]));
-    let orders = RecordBatch::try_from_iter([("o_orderpriority", Arc::new(priorities) as ArrayRef)]).unwrap();
+    let priorities =
+        StringArray::from_iter_values((0..ROWS).map(|row| ["high", "low"][row as usize % 2]));
+    let orders =
+        RecordBatch::try_from_iter([("o_orderpriority", Arc::new(priorities) as ArrayRef)])
+            .unwrap();
     cluster.folder.publish("orders", &[orders]);
-    let (first, second, hello) = (cluster.worker(&[]), cluster.worker(&[]), image("hello.sgxs"));
+    let first = cluster.worker(&[]);
+    let second = cluster.worker(&[]);
+    let hello = image("hello.sgxs");
     // With more threads, so few rows would not be worth two workers.
     let mut run = cluster.folder.other_command("taskset");
-    run.args(["--cpu-list", "0"]).arg(enclave_query_tests::folder::program());
+    run.args(["--cpu-list", "0"])
+        .arg(enclave_query_tests::folder::program());
     run.args([
         "run",
         "--broker",
@@ -127,9 +239,16 @@ fn a_program_that_calls_execute_uses_workers() {
         &format!("{}, {}", first.address, second.address),
     ]);
     let printed = enclave_query_tests::folder::Outcome::of(run.arg(hello)).success();
-    assert_eq!(printed.matches(&(ROWS / 2).to_string()).count(), 2, "{printed}");
+    assert_eq!(
+        printed.matches(&(ROWS / 2).to_string()).count(),
+        2,
+        "{printed}"
+    );
     let joined = cluster.audit("join");
-    assert!(joined.len() == 2 && joined.iter().all(|line| line["program"] == "hello"), "{joined:?}");
+    assert!(
+        joined.len() == 2 && joined.iter().all(|line| line["program"] == "hello"),
+        "{joined:?}"
+    );
 }
 
 #[test]
@@ -141,6 +260,8 @@ fn a_wrong_list_of_workers_is_named() {
         ("127.0.0.1:1,127.0.0.1", "is not HOST:PORT"),
         ("127.0.0.1:1,0.0.0.0:2", "cannot connect to 0.0.0.0:2"),
     ] {
-        folder.run(["serve", "--listen", "127.0.0.1:0", "--workers", list]).failure(2, reason);
+        folder
+            .run(["serve", "--listen", "127.0.0.1:0", "--workers", list])
+            .failure(2, reason);
     }
 }

@@ -18,7 +18,13 @@ const MIDWAY: usize = 1 << 20;
 async fn wired(cluster: &Cluster) -> (Coordinator, Wire, [Server; 3]) {
     let workers = [(); 3].map(|()| cluster.worker(&[]));
     let wire = Wire::to(&workers[2].address);
-    (cluster.coordinator(&[&workers[0].address, &workers[1].address, &wire.address]).await, wire, workers)
+    (
+        cluster
+            .coordinator(&[&workers[0].address, &workers[1].address, &wire.address])
+            .await,
+        wire,
+        workers,
+    )
 }
 
 async fn until_meddled(wire: &Wire) {
@@ -27,25 +33,42 @@ async fn until_meddled(wire: &Wire) {
     }
 }
 
-/// Reads all of `big`, and does `meanwhile` after the first batch. The last worker's rows wait until then.
-async fn read_all(coordinator: &mut Coordinator, wire: &Wire, meanwhile: impl FnOnce()) -> Result<usize, Kind> {
+/// Reads all of `big`, and does `meanwhile` after the first batch. The last worker's rows wait
+/// until then.
+async fn read_all(
+    coordinator: &mut Coordinator,
+    wire: &Wire,
+    meanwhile: impl FnOnce(),
+) -> Result<usize, Kind> {
     wire.meddle(Some(Meddling::Hold), MIDWAY);
-    let rows = coordinator.session.query("SELECT * FROM big", None).await.unwrap();
+    let rows = coordinator
+        .session
+        .query("SELECT * FROM big", None)
+        .await
+        .unwrap();
     meanwhile();
-    rows.try_fold(0, async |count, batch| Ok(count + batch.num_rows())).await.map_err(|error| error.kind())
+    rows.try_fold(0, async |count, batch| Ok(count + batch.num_rows()))
+        .await
+        .map_err(|error| error.kind())
 }
 
 #[tokio::test]
 async fn a_tampered_shuffle_is_run_again_without_that_worker() {
-    let (cluster, tampered) = (Cluster::publish(), "was tampered with");
+    let cluster = Cluster::publish();
+    let tampered = "was tampered with";
     let (mut coordinator, wire, _workers) = wired(&cluster).await;
     assert_eq!(shuffle(&mut coordinator, 3).await, [""; 0]);
 
-    let (capture, values) = (wire.capture(), numbers(ROWS).slice(0, 100));
+    let capture = wire.capture();
+    let values = numbers(ROWS).slice(0, 100);
     assert!(capture.len() > 8 * MIDWAY);
     let values = arrow::array::AsArray::as_string::<i32>(values.column(2));
     for plain in values.iter().flatten().chain(["columns", "partition"]) {
-        assert_eq!(memchr::memmem::find(&capture, plain.as_bytes()), None, "{plain}");
+        assert_eq!(
+            memchr::memmem::find(&capture, plain.as_bytes()),
+            None,
+            "{plain}"
+        );
     }
 
     for (meddling, reason) in [
@@ -56,7 +79,10 @@ async fn a_tampered_shuffle_is_run_again_without_that_worker() {
     ] {
         wire.meddle(Some(meddling), MIDWAY);
         let left_out = shuffle(&mut coordinator, 2).await;
-        assert!(left_out.len() == 1 && left_out[0].contains(reason), "{meddling:?}: {left_out:?}");
+        assert!(
+            left_out.len() == 1 && left_out[0].contains(reason),
+            "{meddling:?}: {left_out:?}"
+        );
     }
 }
 
@@ -64,14 +90,20 @@ async fn a_tampered_shuffle_is_run_again_without_that_worker() {
 async fn a_partition_that_is_tampered_with_after_the_first_row_is_an_error() {
     let cluster = Cluster::publish();
     let (mut coordinator, wire, _workers) = wired(&cluster).await;
-    assert_eq!(read_all(&mut coordinator, &wire, || wire.meddle(None, 0)).await, Ok(ROWS as usize));
+    assert_eq!(
+        read_all(&mut coordinator, &wire, || wire.meddle(None, 0)).await,
+        Ok(ROWS as usize)
+    );
     for (meddling, kind) in [
         (Meddling::Flip, Kind::Integrity),
         (Meddling::Drop, Kind::Integrity),
         (Meddling::Repeat, Kind::Integrity),
         (Meddling::Cut, Kind::Unavailable),
     ] {
-        let outcome = read_all(&mut coordinator, &wire, || wire.meddle(Some(meddling), 2 * MIDWAY)).await;
+        let outcome = read_all(&mut coordinator, &wire, || {
+            wire.meddle(Some(meddling), 2 * MIDWAY)
+        })
+        .await;
         assert_eq!(outcome, Err(kind), "{meddling:?}");
     }
 }
@@ -87,7 +119,10 @@ async fn a_worker_that_is_killed_before_the_first_row_is_done_without() {
         wire.meddle(None, 0);
     };
     let (left_out, ()) = tokio::join!(shuffle(&mut coordinator, 2), kill);
-    assert!(left_out[0].contains(&format!("worker {} was lost", wire.address)), "{left_out:?}");
+    assert!(
+        left_out[0].contains(&format!("worker {} was lost", wire.address)),
+        "{left_out:?}"
+    );
     assert_eq!(shuffle(&mut coordinator, 2).await.len(), 1);
     drop(second);
     assert_eq!(shuffle(&mut coordinator, 0).await.len(), 2);
@@ -101,7 +136,10 @@ async fn a_worker_that_is_killed_after_the_first_row_is_an_error() {
         drop(third);
         wire.meddle(None, 0);
     };
-    assert_eq!(read_all(&mut coordinator, &wire, kill).await, Err(Kind::Unavailable));
+    assert_eq!(
+        read_all(&mut coordinator, &wire, kill).await,
+        Err(Kind::Unavailable)
+    );
     assert_eq!(shuffle(&mut coordinator, 2).await.len(), 1);
 }
 
@@ -111,26 +149,42 @@ async fn a_worker_that_hangs_is_done_without() {
     let (mut coordinator, wire, _workers) = wired(&cluster).await;
     wire.meddle(Some(Meddling::Hold), MIDWAY);
     let left_out = shuffle(&mut coordinator, 2).await;
-    assert!(left_out[0].contains("silent for 20 seconds"), "{left_out:?}");
+    assert!(
+        left_out[0].contains("silent for 20 seconds"),
+        "{left_out:?}"
+    );
 }
 
 #[tokio::test]
 async fn a_cancel_frees_the_memory_of_every_worker() {
     let cluster = Cluster::publish();
     let workers = [(); 2].map(|()| cluster.worker(&["--cache", "0"]));
-    let mut coordinator = cluster.coordinator(&workers.each_ref().map(|worker| &*worker.address)).await;
+    let mut coordinator = cluster
+        .coordinator(&workers.each_ref().map(|worker| &*worker.address))
+        .await;
     // A worker resets its peak only when it has no job left.
     let peak = async |coordinator: &mut Coordinator| {
-        let (_, workers) = coordinator.ask("SELECT max(id + 1) FROM big").await.unwrap();
-        workers.iter().map(|worker| worker.peak_memory >> 20).collect::<Vec<_>>()
+        let (_, workers) = coordinator
+            .ask("SELECT max(id + 1) FROM big")
+            .await
+            .unwrap();
+        workers
+            .iter()
+            .map(|worker| worker.peak_memory >> 20)
+            .collect::<Vec<_>>()
     };
     let idle = peak(&mut coordinator).await.into_iter().max().unwrap();
 
     let endless = "SELECT a.text, b.text FROM big a, big b";
-    let mut other = cluster.coordinator(&workers.each_ref().map(|worker| &*worker.address)).await;
+    let mut other = cluster
+        .coordinator(&workers.each_ref().map(|worker| &*worker.address))
+        .await;
     let rows = other.session.query(endless, None).await.unwrap();
     let busy = peak(&mut coordinator).await;
-    assert!(busy.len() == 2 && busy.iter().all(|peak| *peak > idle + 30), "{busy:?} against {idle}");
+    assert!(
+        busy.len() == 2 && busy.iter().all(|peak| *peak > idle + 30),
+        "{busy:?} against {idle}"
+    );
     drop(rows);
     other.ask("SELECT 1").await.unwrap();
     for turn in 0.. {

@@ -1,5 +1,6 @@
-//! Collateral is the root's signed word on a model of platform: revocation lists, and the status of each patch level.
-//! It is checked against the root with every quote, so no source or cache of it is trusted.
+//! Collateral is the root's signed word on a model of platform: revocation lists, and the status of
+//! each patch level. It is checked against the root with every quote, so no source or cache of it
+//! is trusted.
 
 pub mod pcs;
 mod store;
@@ -17,8 +18,8 @@ use dcap_qvl::{QeIdentity, QuoteCollateralV3, TcbInfo};
 
 pub(super) use self::store::Store;
 
-/// What collateral is about: a model of platform (its FMSPC), and which of Intel's two authorities certifies it. Its
-/// text form is like `00606a000000-platform`.
+/// What collateral is about: a model of platform (its FMSPC), and which of Intel's two authorities
+/// certifies it. Its text form is like `00606a000000-platform`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct PlatformId {
     fmspc: [u8; 6],
@@ -34,7 +35,10 @@ pub struct Collateral {
 
 impl PlatformId {
     pub(super) fn new(fmspc: [u8; 6], authority: PckCa) -> Self {
-        Self { fmspc, authority: authority.as_id_str() }
+        Self {
+            fmspc,
+            authority: authority.as_id_str(),
+        }
     }
 
     fn file(self, folder: &Path) -> PathBuf {
@@ -47,7 +51,9 @@ impl FromStr for PlatformId {
 
     fn from_str(text: &str) -> Result<Self> {
         let parsed = text.split_once('-').and_then(|(fmspc, authority)| {
-            let authority = [PckCa::Platform, PckCa::Processor].into_iter().find(|ca| ca.as_id_str() == authority)?;
+            let authority = [PckCa::Platform, PckCa::Processor]
+                .into_iter()
+                .find(|ca| ca.as_id_str() == authority)?;
             Some(Self::new(hex::FromHex::from_hex(fmspc).ok()?, authority))
         });
         parsed.context("a platform is its FMSPC and then `-platform` or `-processor`, as in 00606a000000-platform")
@@ -92,21 +98,36 @@ impl Collateral {
     }
 
     pub(super) fn new(mut signed: QuoteCollateralV3, platform: PlatformId) -> Result<Self> {
-        // A chain here would take the place of the quote's own, which is the one that chose this collateral.
+        // A chain here would take the place of the quote's own, which is the one that chose this
+        // collateral.
         signed.pck_certificate_chain = None;
-        let tcb: TcbInfo = serde_json::from_str(&signed.tcb_info).context("the TCB info is malformed")?;
-        let qe: QeIdentity = serde_json::from_str(&signed.qe_identity).context("the QE identity is malformed")?;
+        let tcb: TcbInfo =
+            serde_json::from_str(&signed.tcb_info).context("the TCB info is malformed")?;
+        let qe: QeIdentity =
+            serde_json::from_str(&signed.qe_identity).context("the QE identity is malformed")?;
         let expected = hex::encode(platform.fmspc);
-        ensure!(tcb.fmspc.eq_ignore_ascii_case(&expected), "it is for FMSPC {:?}, expected {expected}", tcb.fmspc);
+        ensure!(
+            tcb.fmspc.eq_ignore_ascii_case(&expected),
+            "it is for FMSPC {:?}, expected {expected}",
+            tcb.fmspc
+        );
 
         let mut expires = i64::MAX;
         for next_update in [tcb.next_update, qe.next_update] {
             expires = expires.min(DateTime::parse_from_rfc3339(&next_update)?.timestamp());
         }
         for list in [&signed.root_ca_crl, &signed.pck_crl] {
-            let (_, list) = x509_parser::parse_x509_crl(list).map_err(|_| anyhow!("a revocation list is malformed"))?;
-            expires = expires.min(list.next_update().context("a revocation list has no end")?.timestamp());
+            let (_, list) = x509_parser::parse_x509_crl(list)
+                .map_err(|_| anyhow!("a revocation list is malformed"))?;
+            expires = expires.min(
+                list.next_update()
+                    .context("a revocation list has no end")?
+                    .timestamp(),
+            );
         }
-        Ok(Self { signed, expires: UNIX_EPOCH + Duration::from_secs(expires.try_into()?) })
+        Ok(Self {
+            signed,
+            expires: UNIX_EPOCH + Duration::from_secs(expires.try_into()?),
+        })
     }
 }

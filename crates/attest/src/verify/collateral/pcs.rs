@@ -15,13 +15,15 @@ use super::{Collateral, PlatformId};
 
 /// Intel's own service.
 pub const INTEL: &str = "https://api.trustedservices.intel.com";
-/// Intel's service has no `rootcacrl`. This is the distribution point that its root certificate names.
+/// Intel's service has no `rootcacrl`. This is the distribution point that its root certificate
+/// names.
 const INTEL_ROOT_CRL: &str = "https://certificates.trustedservices.intel.com/IntelSGXRootCA.der";
 const API: &str = "/sgx/certification/v4";
 const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_BODY: u64 = 4 << 20;
 
-/// Fetches the collateral of `platform` from the service at `url`, with or without the API's path. It blocks.
+/// Fetches the collateral of `platform` from the service at `url`, with or without the API's path.
+/// It blocks.
 pub fn fetch(url: &str, platform: PlatformId) -> Result<Collateral> {
     let origin = url.trim_end_matches('/').trim_end_matches(API);
     let client = Client::builder().timeout(TIMEOUT).build()?;
@@ -30,7 +32,11 @@ pub fn fetch(url: &str, platform: PlatformId) -> Result<Collateral> {
     let tcb = api(&format!("tcb?fmspc={}", hex::encode_upper(platform.fmspc)))?;
     let qe = api("qe/identity")?;
     let pck_crl = api(&format!("pckcrl?ca={}&encoding=der", platform.authority))?;
-    let root_crl = if origin == INTEL { Response::get(&client, INTEL_ROOT_CRL) } else { api("rootcacrl") }?;
+    let root_crl = if origin == INTEL {
+        Response::get(&client, INTEL_ROOT_CRL)
+    } else {
+        api("rootcacrl")
+    }?;
 
     let (tcb_info, tcb_info_signature) = tcb.document()?;
     let (qe_identity, qe_identity_signature) = qe.document()?;
@@ -62,10 +68,21 @@ struct Response {
 impl Response {
     fn get(client: &Client, url: &str) -> Result<Self> {
         let response = client.get(url).send()?.error_for_status()?;
-        let (headers, mut body) = (response.headers().clone(), Vec::new());
-        response.take(MAX_BODY + 1).read_to_end(&mut body).with_context(|| format!("cannot read {url}"))?;
-        ensure!(body.len() as u64 <= MAX_BODY, "{url} sent over {MAX_BODY} bytes");
-        Ok(Self { url: url.to_owned(), headers, body })
+        let headers = response.headers().clone();
+        let mut body = Vec::new();
+        response
+            .take(MAX_BODY + 1)
+            .read_to_end(&mut body)
+            .with_context(|| format!("cannot read {url}"))?;
+        ensure!(
+            body.len() as u64 <= MAX_BODY,
+            "{url} sent over {MAX_BODY} bytes"
+        );
+        Ok(Self {
+            url: url.to_owned(),
+            headers,
+            body,
+        })
     }
 
     /// The text that was signed, byte for byte, and its signature.
@@ -77,13 +94,16 @@ impl Response {
             #[serde(with = "hex")]
             signature: Vec<u8>,
         }
-        let signed: Signed<'_> =
-            serde_json::from_slice(&self.body).with_context(|| format!("{} sent a malformed document", self.url))?;
+        let signed: Signed<'_> = serde_json::from_slice(&self.body)
+            .with_context(|| format!("{} sent a malformed document", self.url))?;
         Ok((signed.document.get().to_owned(), signed.signature))
     }
 
     fn chain(&self, header: &str) -> Result<String> {
-        let value = self.headers.get(header).with_context(|| format!("{} sent no {header} header", self.url))?;
+        let value = self
+            .headers
+            .get(header)
+            .with_context(|| format!("{} sent no {header} header", self.url))?;
         Ok(percent_decode(value.as_bytes()).decode_utf8()?.into_owned())
     }
 }

@@ -1,4 +1,5 @@
-//! Keeps collateral, renews it long before it expires, and rides out an outage for as long as it is valid.
+//! Keeps collateral, renews it long before it expires, and rides out an outage for as long as it is
+//! valid.
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -47,7 +48,10 @@ struct Renewal {
 
 impl Store {
     pub(in crate::verify) fn with_cache(folder: PathBuf) -> Self {
-        Self { cache: Some(folder), ..Self::default() }
+        Self {
+            cache: Some(folder),
+            ..Self::default()
+        }
     }
 
     pub(in crate::verify) fn generation(&self) -> u64 {
@@ -62,8 +66,15 @@ impl Store {
         now: SystemTime,
     ) -> Result<Arc<Collateral>, Refusal> {
         let source = Source::of(rules);
-        let entry = lock(&self.entries).entry((source.clone(), platform)).or_default().clone();
-        let valid = || lock(&entry.held).clone().filter(|held| now <= held.expires());
+        let entry = lock(&self.entries)
+            .entry((source.clone(), platform))
+            .or_default()
+            .clone();
+        let valid = || {
+            lock(&entry.held)
+                .clone()
+                .filter(|held| now <= held.expires())
+        };
         // Someone else's renewal is worth waiting for only if we have nothing.
         let mut renewal = match (entry.renewal.try_lock(), valid()) {
             (Ok(renewal), _) => renewal,
@@ -72,9 +83,17 @@ impl Store {
         };
         self.renew(&source, platform, &entry, &mut renewal, now);
         valid().ok_or_else(|| {
-            let cause = renewal.failure.clone().unwrap_or_else(|| "its source has nothing newer".to_owned());
+            let cause = renewal
+                .failure
+                .clone()
+                .unwrap_or_else(|| "its source has nothing newer".to_owned());
             match &*lock(&entry.held) {
-                Some(held) => Refusal::Expired { platform, expired: date(held.expires()), now: date(now), cause },
+                Some(held) => Refusal::Expired {
+                    platform,
+                    expired: date(held.expires()),
+                    now: date(now),
+                    cause,
+                },
                 None => Refusal::Collateral { platform, cause },
             }
         })
@@ -83,19 +102,37 @@ impl Store {
     pub(in crate::verify) fn refresh(&self, rules: &Rules, now: SystemTime) {
         let current = Source::of(rules);
         let entries = lock(&self.entries).clone();
-        for ((source, platform), entry) in entries.into_iter().filter(|((source, _), _)| *source == current) {
+        for ((source, platform), entry) in entries
+            .into_iter()
+            .filter(|((source, _), _)| *source == current)
+        {
             self.renew(&source, platform, &entry, &mut lock(&entry.renewal), now);
         }
     }
 
-    fn renew(&self, source: &Source, platform: PlatformId, entry: &Entry, renewal: &mut Renewal, now: SystemTime) {
-        let cache = self.cache.as_deref().filter(|_| matches!(source, Source::Service(_)));
+    fn renew(
+        &self,
+        source: &Source,
+        platform: PlatformId,
+        entry: &Entry,
+        renewal: &mut Renewal,
+        now: SystemTime,
+    ) {
+        let cache = self
+            .cache
+            .as_deref()
+            .filter(|_| matches!(source, Source::Service(_)));
         if renewal.due.is_none()
             && let Some(cache) = cache
             && let Ok(cached) = Collateral::read(cache, platform)
         {
-            let fetched = platform.file(cache).metadata().and_then(|file| file.modified()).ok();
-            renewal.due = fetched.map(|fetched| (fetched.min(now) + RENEW_AFTER).min(cached.expires()));
+            let fetched = platform
+                .file(cache)
+                .metadata()
+                .and_then(|file| file.modified())
+                .ok();
+            renewal.due =
+                fetched.map(|fetched| (fetched.min(now) + RENEW_AFTER).min(cached.expires()));
             self.hold(entry, cached);
         }
         // A file is cheap to read, so one that the owner replaces counts at once.
@@ -103,23 +140,33 @@ impl Store {
             return;
         }
         let failure = match source.load(platform) {
-            Ok(stale) if stale.expires() < now && lock(&entry.held).is_some() => {
-                Some(format!("its source has only collateral that expired at {}", date(stale.expires())))
-            }
+            Ok(stale) if stale.expires() < now && lock(&entry.held).is_some() => Some(format!(
+                "its source has only collateral that expired at {}",
+                date(stale.expires())
+            )),
             Ok(fresh) => {
                 if let Some(Err(error)) = cache.map(|cache| fresh.write(cache, platform)) {
                     tracing::warn!("collateral is not cached: {error:#}");
                 }
                 let wait = fresh.expires().duration_since(now).unwrap_or_default() / 2;
-                *renewal = Renewal { due: Some(now + wait.clamp(RETRY_AFTER, RENEW_AFTER)), failure: None };
+                *renewal = Renewal {
+                    due: Some(now + wait.clamp(RETRY_AFTER, RENEW_AFTER)),
+                    failure: None,
+                };
                 return self.hold(entry, fresh);
             }
             Err(error) => Some(format!("{error:#}")),
         };
         if failure != renewal.failure {
-            tracing::warn!("cannot renew the collateral for {platform}: {}", failure.as_deref().unwrap_or_default());
+            tracing::warn!(
+                "cannot renew the collateral for {platform}: {}",
+                failure.as_deref().unwrap_or_default()
+            );
         }
-        *renewal = Renewal { due: Some(now + RETRY_AFTER), failure };
+        *renewal = Renewal {
+            due: Some(now + RETRY_AFTER),
+            failure,
+        };
     }
 
     fn hold(&self, entry: &Entry, collateral: Collateral) {

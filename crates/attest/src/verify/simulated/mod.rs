@@ -1,7 +1,8 @@
 //! The simulator's stand-in for Intel's certificate authorities.
 //!
-//! Every key is derived from a constant, so all parties agree on the root, and anyone can sign under it. It protects
-//! nothing. It lets simulated quotes pass through the same verifier as real ones.
+//! Every key is derived from a constant, so all parties agree on the root, and anyone can sign
+//! under it. It protects nothing. It lets simulated quotes pass through the same verifier as real
+//! ones.
 
 mod pki;
 
@@ -30,7 +31,8 @@ const FMSPC: [u8; 6] = *b"simsgx";
 /// The year 2000, and the year 2100.
 const VALIDITY: [u64; 2] = [946_684_800, 4_102_444_800];
 
-/// The state of a simulated machine. Its number is both its patch level and its PCK certificate's serial number.
+/// The state of a simulated machine. Its number is both its patch level and its PCK certificate's
+/// serial number.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum Platform {
     /// Its TCB status is `OutOfDate`.
@@ -44,7 +46,8 @@ pub enum Platform {
     Revoked = 4,
 }
 
-/// One issue of the simulated collateral. The default is the one that a verifier uses where no source is named.
+/// One issue of the simulated collateral. The default is the one that a verifier uses where no
+/// source is named.
 #[derive(Debug, Clone)]
 pub struct Evaluation {
     /// Its TCB evaluation number.
@@ -74,7 +77,11 @@ impl Platform {
 
 impl Default for Evaluation {
     fn default() -> Self {
-        Self { number: 1000, expires: UNIX_EPOCH + Duration::from_secs(VALIDITY[1]), revoked: vec![Platform::Revoked] }
+        Self {
+            number: 1000,
+            expires: UNIX_EPOCH + Duration::from_secs(VALIDITY[1]),
+            revoked: vec![Platform::Revoked],
+        }
     }
 }
 

@@ -5,13 +5,15 @@ use std::sync::LazyLock;
 use anyhow::{Result, anyhow};
 use p256::elliptic_curve::sec1::ToSec1Point;
 use rcgen::{
-    BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer, CustomExtension, DnType,
-    IsCa, KeyIdMethod, PKCS_ECDSA_P256_SHA256, RevokedCertParams, date_time_ymd,
+    BasicConstraints, CertificateParams, CertificateRevocationListParams, CertifiedIssuer,
+    CustomExtension, DnType, IsCa, KeyIdMethod, PKCS_ECDSA_P256_SHA256, RevokedCertParams,
+    date_time_ymd,
 };
 use ring::digest::{SHA256, digest};
 use ring::rand::SystemRandom;
 use ring::signature::{
-    ECDSA_P256_SHA256_ASN1_SIGNING, ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair, EcdsaSigningAlgorithm,
+    ECDSA_P256_SHA256_ASN1_SIGNING, ECDSA_P256_SHA256_FIXED_SIGNING, EcdsaKeyPair,
+    EcdsaSigningAlgorithm,
 };
 use yasna::DERWriter;
 use yasna::models::ObjectIdentifier;
@@ -21,7 +23,8 @@ use super::{Evaluation, FMSPC, PCE_SVN, Platform};
 /// The extension of a PCK certificate that describes its platform.
 const SGX_EXTENSION: &[u64] = &[1, 2, 840, 113741, 1, 13, 1];
 
-pub(super) static PKI: LazyLock<Pki> = LazyLock::new(|| Pki::new().expect("the simulated authorities are constants"));
+pub(super) static PKI: LazyLock<Pki> =
+    LazyLock::new(|| Pki::new().expect("the simulated authorities are constants"));
 
 pub(super) struct Pki {
     pub(super) root: CertifiedIssuer<'static, Signer>,
@@ -45,13 +48,19 @@ impl Pki {
         let (params, key) = authority("Root CA")?;
         let root = CertifiedIssuer::self_signed(params, key)?;
         let (params, key) = authority("PCK Platform CA")?;
-        Ok(Self { pck_issuer: CertifiedIssuer::signed_by(params, key, &root)?, root })
+        Ok(Self {
+            pck_issuer: CertifiedIssuer::signed_by(params, key, &root)?,
+            root,
+        })
     }
 
     pub(super) fn certify(&self, platform: Platform) -> Result<(Signer, String)> {
         let (mut params, key) = subject("PCK Certificate")?;
         params.serial_number = Some((platform as u64).into());
-        params.custom_extensions = vec![CustomExtension::from_oid_content(SGX_EXTENSION, describe(platform))];
+        params.custom_extensions = vec![CustomExtension::from_oid_content(
+            SGX_EXTENSION,
+            describe(platform),
+        )];
         let chain = params.signed_by(&key, &self.pck_issuer)?.pem() + &self.pck_issuer_chain();
         Ok((key, chain))
     }
@@ -86,14 +95,19 @@ impl Pki {
             };
             params.signed_by(issuer).map(|list| list.der().to_vec())
         };
-        Ok([list(&self.root, &[])?, list(&self.pck_issuer, &evaluation.revoked)?])
+        Ok([
+            list(&self.root, &[])?,
+            list(&self.pck_issuer, &evaluation.revoked)?,
+        ])
     }
 }
 
 fn subject(role: &str) -> Result<(CertificateParams, Signer)> {
     let name = format!("enclave-query Simulated {role}");
     let mut params = CertificateParams::default();
-    params.distinguished_name.push(DnType::CommonName, name.as_str());
+    params
+        .distinguished_name
+        .push(DnType::CommonName, name.as_str());
     (params.not_before, params.not_after) = (date_time_ymd(2000, 1, 1), date_time_ymd(2100, 1, 1));
     Ok((params, Signer::derive(&name)?))
 }
@@ -102,17 +116,24 @@ fn subject(role: &str) -> Result<(CertificateParams, Signer)> {
 fn describe(platform: Platform) -> Vec<u8> {
     fn field(writer: DERWriter<'_>, arcs: &[u64], value: impl FnOnce(DERWriter<'_>)) {
         writer.write_sequence(|pair| {
-            pair.next().write_oid(&ObjectIdentifier::new([SGX_EXTENSION, arcs].concat()));
+            pair.next()
+                .write_oid(&ObjectIdentifier::new([SGX_EXTENSION, arcs].concat()));
             value(pair.next());
         });
     }
     let tcb = |writer: DERWriter<'_>| {
         writer.write_sequence(|fields| {
             for (arc, svn) in (1..).zip(platform.cpu_svn()) {
-                field(fields.next(), &[2, arc], |component| component.write_u8(svn));
+                field(fields.next(), &[2, arc], |component| {
+                    component.write_u8(svn)
+                });
             }
-            field(fields.next(), &[2, 17], |pce_svn| pce_svn.write_u16(PCE_SVN));
-            field(fields.next(), &[2, 18], |cpu_svn| cpu_svn.write_bytes(&platform.cpu_svn()));
+            field(fields.next(), &[2, 17], |pce_svn| {
+                pce_svn.write_u16(PCE_SVN)
+            });
+            field(fields.next(), &[2, 18], |cpu_svn| {
+                cpu_svn.write_bytes(&platform.cpu_svn())
+            });
         });
     };
     yasna::construct_der(|writer| {
@@ -130,8 +151,12 @@ impl Signer {
     /// The key of that name.
     pub fn derive(name: &str) -> Result<Self> {
         let private = digest(&SHA256, name.as_bytes()).as_ref().to_vec();
-        let secret = p256::SecretKey::from_slice(&private).map_err(|_| anyhow!("{name:?} gives no P-256 key"))?;
-        Ok(Self { public: secret.public_key().to_sec1_point(false).as_bytes().to_vec(), private })
+        let secret = p256::SecretKey::from_slice(&private)
+            .map_err(|_| anyhow!("{name:?} gives no P-256 key"))?;
+        Ok(Self {
+            public: secret.public_key().to_sec1_point(false).as_bytes().to_vec(),
+            private,
+        })
     }
 
     /// The public key as a quote holds it: both coordinates, with no prefix.
@@ -141,12 +166,19 @@ impl Signer {
 
     /// A signature as quotes and collateral hold it: `r` and then `s`.
     pub fn sign(&self, message: &[u8]) -> Result<Vec<u8>> {
-        self.sign_as(&ECDSA_P256_SHA256_FIXED_SIGNING, message).ok_or_else(|| anyhow!("cannot sign"))
+        self.sign_as(&ECDSA_P256_SHA256_FIXED_SIGNING, message)
+            .ok_or_else(|| anyhow!("cannot sign"))
     }
 
     fn sign_as(&self, form: &'static EcdsaSigningAlgorithm, message: &[u8]) -> Option<Vec<u8>> {
         let random = SystemRandom::new();
-        let key = EcdsaKeyPair::from_private_key_and_public_key(form, &self.private, &self.public, &random).ok()?;
+        let key = EcdsaKeyPair::from_private_key_and_public_key(
+            form,
+            &self.private,
+            &self.public,
+            &random,
+        )
+        .ok()?;
         Some(key.sign(&random, message).ok()?.as_ref().to_vec())
     }
 }
@@ -163,6 +195,7 @@ impl rcgen::PublicKeyData for Signer {
 
 impl rcgen::SigningKey for Signer {
     fn sign(&self, message: &[u8]) -> Result<Vec<u8>, rcgen::Error> {
-        self.sign_as(&ECDSA_P256_SHA256_ASN1_SIGNING, message).ok_or(rcgen::Error::RingUnspecified)
+        self.sign_as(&ECDSA_P256_SHA256_ASN1_SIGNING, message)
+            .ok_or(rcgen::Error::RingUnspecified)
     }
 }

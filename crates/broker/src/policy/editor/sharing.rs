@@ -18,7 +18,9 @@ pub enum End {
 impl PolicyEditor {
     /// Approves a query, in place of one of that name.
     pub fn approve_query(&mut self, name: &Name, query: &Query) -> Result<()> {
-        require("analyst", &query.analysts, |analyst| self.policy.analysts.contains_key(analyst))?;
+        require("analyst", &query.analysts, |analyst| {
+            self.policy.analysts.contains_key(analyst)
+        })?;
         let mut entry = Table::new();
         entry["sql"] = value(&query.sql);
         entry["analysts"] = words(&query.analysts);
@@ -38,12 +40,16 @@ impl PolicyEditor {
             }
             entry.entry("parameters").or_insert(toml_edit::table())[name] = value(rule);
         }
-        self.change(|document, _| drop(section(document, "queries").insert(name.as_str(), Item::Table(entry))))
+        self.change(|document, _| {
+            drop(section(document, "queries").insert(name.as_str(), Item::Table(entry)))
+        })
     }
 
     /// Removes a query, and its leave to deliver.
     pub fn withdraw_query(&mut self, name: &Name) -> Result<()> {
-        require("query", [name], |name| self.policy.queries.contains_key(name))?;
+        require("query", [name], |name| {
+            self.policy.queries.contains_key(name)
+        })?;
         self.change(|document, _| {
             section(document, "queries").remove(name.as_str());
             strike(document, "queries", name.as_str());
@@ -52,12 +58,18 @@ impl PolicyEditor {
 
     /// Replaces the rule for a recipient, or for a table.
     pub fn allow_delivery(&mut self, end: End, name: &Name, senders: &Senders) -> Result<()> {
-        require("query", &senders.queries, |query| self.policy.queries.contains_key(query))?;
-        require("program", &senders.programs, |program| self.policy.programs.contains_key(program))?;
+        require("query", &senders.queries, |query| {
+            self.policy.queries.contains_key(query)
+        })?;
+        require("program", &senders.programs, |program| {
+            self.policy.programs.contains_key(program)
+        })?;
         let mut entry = Table::new();
         entry["queries"] = words(&senders.queries);
         entry["programs"] = words(&senders.programs);
-        self.change(|document, _| drop(section(document, end.section()).insert(name.as_str(), Item::Table(entry))))
+        self.change(|document, _| {
+            drop(section(document, end.section()).insert(name.as_str(), Item::Table(entry)))
+        })
     }
 
     /// Removes the rule for a recipient, or for a table.
@@ -80,12 +92,20 @@ impl End {
     }
 }
 
-/// Takes a name out of every rule's list of `analysts`, `queries` or `programs`, so that whatever gets the name next
-/// inherits nothing.
+/// Takes a name out of every rule's list of `analysts`, `queries` or `programs`, so that whatever
+/// gets the name next inherits nothing.
 pub(super) fn strike(document: &mut DocumentMut, list: &str, name: &str) {
-    let sections = document.iter_mut().filter(|(key, _)| ["queries", "recipients", "deliveries"].contains(&key.get()));
-    for (_, rule) in sections.filter_map(|(_, rules)| rules.as_table_like_mut()).flat_map(|rules| rules.iter_mut()) {
-        if let Some(names) = rule.as_table_like_mut().and_then(|rule| rule.get_mut(list)?.as_array_mut()) {
+    let sections = document
+        .iter_mut()
+        .filter(|(key, _)| ["queries", "recipients", "deliveries"].contains(&key.get()));
+    for (_, rule) in sections
+        .filter_map(|(_, rules)| rules.as_table_like_mut())
+        .flat_map(|rules| rules.iter_mut())
+    {
+        if let Some(names) = rule
+            .as_table_like_mut()
+            .and_then(|rule| rule.get_mut(list)?.as_array_mut())
+        {
             names.retain(|listed| listed.as_str() != Some(name));
         }
     }
@@ -97,9 +117,19 @@ fn require<'a, T: ToString + 'a>(
     exists: impl Fn(&T) -> bool,
 ) -> Result<()> {
     let unknown = names.into_iter().find(|name| !exists(name));
-    unknown.map_or(Ok(()), |name| Err(Error::Change(format!("the policy has no {what} {:?}", name.to_string()))))
+    unknown.map_or(Ok(()), |name| {
+        Err(Error::Change(format!(
+            "the policy has no {what} {:?}",
+            name.to_string()
+        )))
+    })
 }
 
 fn words(names: impl IntoIterator<Item: ToString>) -> Item {
-    value(names.into_iter().map(|name| name.to_string()).collect::<Array>())
+    value(
+        names
+            .into_iter()
+            .map(|name| name.to_string())
+            .collect::<Array>(),
+    )
 }

@@ -4,10 +4,10 @@ use anyhow::{Result, bail, ensure};
 use enclave_query_attest::{Approved, Measurement, Selector};
 use enclave_query_broker::{Program, Tables};
 
-use enclave_query_folder::Folder;
 use crate::size;
 use crate::sizing::{self, Sizing};
 use crate::status::Usage;
+use enclave_query_folder::Folder;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,8 +26,8 @@ pub(super) struct Args {
     /// It runs the SQL of the analysts in the policy, and reads no table for itself
     #[arg(long, group = "role")]
     service: bool,
-    /// It is a program, which may read these tables and output what it likes: names or TABLE.COLUMN with
-    /// commas, or '*' for all
+    /// It is a program, which may read these tables and output what it likes: names or TABLE.COLUMN
+    /// with commas, or '*' for all
     #[arg(long, group = "role")]
     tables: Option<Tables>,
     /// What the policy and the audit log call the program. It replaces a program of that name
@@ -37,7 +37,12 @@ pub(super) struct Args {
     #[arg(long, value_name = "SIZES", value_parser = size::parse, value_delimiter = ',', conflicts_with = "tables")]
     heap: Vec<u64>,
     /// Approve the service with each of these numbers of threads, as `sign --threads` makes it
-    #[arg(long, value_name = "COUNTS", value_delimiter = ',', conflicts_with = "tables")]
+    #[arg(
+        long,
+        value_name = "COUNTS",
+        value_delimiter = ',',
+        conflicts_with = "tables"
+    )]
     threads: Vec<u32>,
     /// Approve as a service whatever the key with this MRSIGNER signs
     #[arg(long, requires_all = ["product", "min_svn"], conflicts_with_all = ["enclave", "tables", "heap", "threads"])]
@@ -55,22 +60,44 @@ pub(super) struct Args {
 
 impl Args {
     pub(super) fn run(self, directory: &Path) -> Result<()> {
-        // Measuring takes a while, so a wrong folder is reported first, and the policy is locked afterwards.
+        // Measuring takes a while, so a wrong folder is reported first, and the policy is locked
+        // afterwards.
         Folder::open(directory)?.owner()?;
         let selectors = match (self.signer, self.product, self.min_svn) {
-            (Some(signer), Some(product), Some(min_svn)) => vec![Selector::Signer { signer, product, min_svn }],
-            _ => self.measurements()?.into_iter().map(Selector::Measurement).collect(),
+            (Some(signer), Some(product), Some(min_svn)) => vec![Selector::Signer {
+                signer,
+                product,
+                min_svn,
+            }],
+            _ => self
+                .measurements()?
+                .into_iter()
+                .map(Selector::Measurement)
+                .collect(),
         };
         let (owner, mut editor) = super::edit(directory)?;
         let mut done = Vec::new();
         for selector in selectors {
             if let (Some(tables), Selector::Measurement(measurement)) = (&self.tables, selector) {
                 super::warn_of_unpublished(&owner, tables)?;
-                let name = self.name.clone().unwrap_or_else(|| self.default_name(measurement));
-                editor.approve_program(&name, Program { measurement, debug: self.debug, tables: tables.clone() })?;
+                let name = self
+                    .name
+                    .clone()
+                    .unwrap_or_else(|| self.default_name(measurement));
+                editor.approve_program(
+                    &name,
+                    Program {
+                        measurement,
+                        debug: self.debug,
+                        tables: tables.clone(),
+                    },
+                )?;
                 done.push(format!("program {name} ({measurement}) may read {tables}"));
             } else {
-                editor.approve_service(&Approved { selector, debug: self.debug })?;
+                editor.approve_service(&Approved {
+                    selector,
+                    debug: self.debug,
+                })?;
                 done.push(format!("approved service {selector}"));
             }
         }
@@ -82,16 +109,29 @@ impl Args {
     fn measurements(&self) -> Result<Vec<Measurement>> {
         if let Some(measurement) = self.typed_measurement() {
             let sized = !self.heap.is_empty() || !self.threads.is_empty();
-            ensure!(!sized, Usage("a measurement cannot be resized; give an image with --heap or --threads".into()));
+            ensure!(
+                !sized,
+                Usage(
+                    "a measurement cannot be resized; give an image with --heap or --threads"
+                        .into()
+                )
+            );
             return Ok(vec![measurement]);
         }
         if let Some(path) = self.enclave.as_ref().filter(|path| !path.exists()) {
-            bail!("{} is neither a file nor a measurement of 64 hexadecimal digits", path.display());
+            bail!(
+                "{} is neither a file nor a measurement of 64 hexadecimal digits",
+                path.display()
+            );
         }
         let mut measurements = Vec::new();
         for heap in each_or_default(&self.heap) {
             for threads in each_or_default(&self.threads) {
-                let sizing = Sizing { heap, threads, stack: None };
+                let sizing = Sizing {
+                    heap,
+                    threads,
+                    stack: None,
+                };
                 let (measured, _) = sizing::identify(self.enclave.as_deref(), &sizing, self.debug)?;
                 measurements.push(Measurement(measured.mrenclave));
             }
@@ -105,12 +145,21 @@ impl Args {
 
     /// It differs between versions of a program, so that an old one and a new one can overlap.
     fn default_name(&self, measurement: Measurement) -> String {
-        let file = self.enclave.as_deref().filter(|_| self.typed_measurement().is_none());
-        let stem = file.and_then(Path::file_stem).map_or("program".into(), |stem| stem.to_string_lossy());
+        let file = self
+            .enclave
+            .as_deref()
+            .filter(|_| self.typed_measurement().is_none());
+        let stem = file
+            .and_then(Path::file_stem)
+            .map_or("program".into(), |stem| stem.to_string_lossy());
         format!("{stem}-{}", &measurement.to_string()[..12])
     }
 }
 
 fn each_or_default<T: Copy>(values: &[T]) -> Vec<Option<T>> {
-    if values.is_empty() { vec![None] } else { values.iter().copied().map(Some).collect() }
+    if values.is_empty() {
+        vec![None]
+    } else {
+        values.iter().copied().map(Some).collect()
+    }
 }

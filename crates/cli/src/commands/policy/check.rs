@@ -8,27 +8,43 @@ use enclave_query_owner::Owner;
 
 use super::warn_of_unpublished;
 use crate::commands::query;
-use enclave_query_folder::Folder;
 use crate::stdout::Stdout;
+use enclave_query_folder::Folder;
 
 pub(super) fn run(directory: &Path) -> Result<()> {
     let folder = Folder::open(directory)?;
     let owner = Owner::with_config(folder.root(), folder.owner()?.clone())?;
     let policy = Policy::read(folder.root())?;
     let mixed = |cause| anyhow!("{}: {cause}", folder.path(POLICY_FILE).display());
-    policy.check_keyring(owner.keyring().is_simulated()).map_err(mixed)?;
+    policy
+        .check_keyring(owner.keyring().is_simulated())
+        .map_err(mixed)?;
 
     show_rules(&policy.attestation)?;
     let debug = |allowed| if allowed { " (debug allowed)" } else { "" };
     for service in &policy.service {
-        show("service", format!("{}{}", service.selector, debug(service.debug)))?;
+        show(
+            "service",
+            format!("{}{}", service.selector, debug(service.debug)),
+        )?;
     }
     for (name, program) in &policy.programs {
-        show("program", format!("{name} {}{}: {}", program.measurement, debug(program.debug), program.tables))?;
+        show(
+            "program",
+            format!(
+                "{name} {}{}: {}",
+                program.measurement,
+                debug(program.debug),
+                program.tables
+            ),
+        )?;
         warn_of_unpublished(&owner, &program.tables)?;
     }
     for (name, analyst) in &policy.analysts {
-        show("analyst", format!("{name} {}: {}", analyst.key, analyst.tables))?;
+        show(
+            "analyst",
+            format!("{name} {}: {}", analyst.key, analyst.tables),
+        )?;
         warn_of_unpublished(&owner, &analyst.tables)?;
     }
     for (name, key) in &policy.co_owners {
@@ -36,11 +52,18 @@ pub(super) fn run(directory: &Path) -> Result<()> {
     }
     for (name, rule) in &policy.queries {
         show("query", format!("{name} {}", query::summary(rule)))?;
-        for analyst in rule.analysts.iter().filter(|analyst| !policy.analysts.contains_key(*analyst)) {
+        for analyst in rule
+            .analysts
+            .iter()
+            .filter(|analyst| !policy.analysts.contains_key(*analyst))
+        {
             eprintln!("warning: query {name} is approved for {analyst:?}, who is not an analyst");
         }
     }
-    for (label, rules) in [("to owner", &policy.recipients), ("into table", &policy.deliveries)] {
+    for (label, rules) in [
+        ("to owner", &policy.recipients),
+        ("into table", &policy.deliveries),
+    ] {
         for (name, senders) in rules {
             show("delivery", format!("{label} {name}: {senders}"))?;
         }
@@ -52,14 +75,39 @@ pub(super) fn run(directory: &Path) -> Result<()> {
 }
 
 fn show_rules(rules: &Rules) -> Result<()> {
-    show("quotes", if rules.simulated { "simulated, which protect nothing" } else { "SGX hardware" })?;
-    show("statuses", rules.tcb_statuses.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))?;
+    show(
+        "quotes",
+        if rules.simulated {
+            "simulated, which protect nothing"
+        } else {
+            "SGX hardware"
+        },
+    )?;
+    show(
+        "statuses",
+        rules
+            .tcb_statuses
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(", "),
+    )?;
     show("advisories", rules.advisories.join(", "))?;
-    show("evaluation", format!("{} or later", rules.min_tcb_evaluation))?;
+    show(
+        "evaluation",
+        format!("{} or later", rules.min_tcb_evaluation),
+    )?;
     match (&rules.collateral_dir, &rules.pccs) {
         (Some(folder), _) => show("collateral", folder.display()),
         (None, Some(url)) => show("collateral", url),
-        (None, None) => show("collateral", if rules.simulated { "the simulator's" } else { pcs::INTEL }),
+        (None, None) => show(
+            "collateral",
+            if rules.simulated {
+                "the simulator's"
+            } else {
+                pcs::INTEL
+            },
+        ),
     }
 }
 

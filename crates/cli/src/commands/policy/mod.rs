@@ -10,8 +10,8 @@ use enclave_query_broker::{Columns, PolicyEditor, Tables};
 use enclave_query_owner::Owner;
 use enclave_query_sdk::image::sign;
 
-use enclave_query_folder::Folder;
 use crate::stdout::Stdout;
+use enclave_query_folder::Folder;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -56,7 +56,11 @@ impl Args {
             Action::Approve(args) => args.run(directory),
             Action::Retire { enclave } => retire(directory, &enclave),
             Action::Check => check::run(directory),
-            Action::Collateral { platform, folder, pccs } => {
+            Action::Collateral {
+                platform,
+                folder,
+                pccs,
+            } => {
                 let collateral = pcs::fetch(pccs.as_deref().unwrap_or(pcs::INTEL), platform)?;
                 let path = collateral.write(&folder, platform)?;
                 let expires = humantime::format_rfc3339_seconds(collateral.expires());
@@ -74,19 +78,27 @@ fn retire(directory: &Path, enclave: &str) -> Result<()> {
         false => enclave.to_owned(),
     };
     editor.retire(&what)?;
-    let has_signer =
-        editor.policy().service.iter().any(|approved| matches!(approved.selector, Selector::Signer { .. }));
+    let has_signer = editor
+        .policy()
+        .service
+        .iter()
+        .any(|approved| matches!(approved.selector, Selector::Signer { .. }));
     editor.save()?;
     eprintln!("retired {what}");
     if has_signer {
-        eprintln!("note: the policy still approves whatever a signer signs: see `enclave-query policy check`");
+        eprintln!(
+            "note: the policy still approves whatever a signer signs: see `enclave-query policy check`"
+        );
     }
     Ok(())
 }
 
 pub(super) fn edit(directory: &Path) -> Result<(Owner, PolicyEditor)> {
     let folder = Folder::open(directory)?;
-    Ok((Owner::with_config(folder.root(), folder.owner()?.clone())?, PolicyEditor::open(folder.root())?))
+    Ok((
+        Owner::with_config(folder.root(), folder.owner()?.clone())?,
+        PolicyEditor::open(folder.root())?,
+    ))
 }
 
 /// A rule may come before its table, but more often the name is mistyped.
@@ -96,7 +108,10 @@ pub(super) fn warn_of_unpublished(owner: &Owner, tables: &Tables) -> Result<()> 
             match (owner.catalog().current(table)?, columns) {
                 (None, _) => eprintln!("warning: there is no table {table} yet"),
                 (Some((_, manifest)), Columns::Only(columns)) => {
-                    for column in columns.iter().filter(|column| manifest.schema.index_of(column).is_err()) {
+                    for column in columns
+                        .iter()
+                        .filter(|column| manifest.schema.index_of(column).is_err())
+                    {
                         eprintln!("warning: table {table} has no column {column:?} yet");
                     }
                 }

@@ -9,10 +9,14 @@ pub(super) fn block_on<F: Future>(ring: &Ring, future: F) -> F::Output {
         }
     }
     let waker = std::sync::Arc::new(Unpark(std::thread::current())).into();
-    // A task that has used up its turn would otherwise wait for a scheduler that this thread keeps from running.
+    // A task that has used up its turn would otherwise wait for a scheduler that this thread keeps
+    // from running.
     let mut future = std::pin::pin!(tokio::task::unconstrained(future));
     loop {
-        if let std::task::Poll::Ready(output) = future.as_mut().poll(&mut std::task::Context::from_waker(&waker)) {
+        if let std::task::Poll::Ready(output) = future
+            .as_mut()
+            .poll(&mut std::task::Context::from_waker(&waker))
+        {
             return output;
         }
         ring.thread_idle(usize::MAX);

@@ -22,23 +22,32 @@ pub(super) struct Broker {
     owner: Name,
     /// Accepts only the owner's key.
     connector: TlsConnector,
-    /// Taken out for each exchange, so that one that is cancelled halfway leaves no connection behind.
+    /// Taken out for each exchange, so that one that is cancelled halfway leaves no connection
+    /// behind.
     connection: Mutex<Option<TlsStream<Socket>>>,
 }
 
 impl Broker {
     pub(super) fn new(ring: &'static Ring, owner: Name, config: Arc<ClientConfig>) -> Self {
-        Self { ring, owner, connector: config.into(), connection: Mutex::new(None) }
+        Self {
+            ring,
+            owner,
+            connector: config.into(),
+            connection: Mutex::new(None),
+        }
     }
 
     pub(super) async fn ask(&self, request: &Request) -> Result<Reply> {
         let reply = tokio::time::timeout(TIMEOUT, self.exchange(request)).await;
-        reply.unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into())).map_err(|error| self.explain(&error))
+        reply
+            .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
+            .map_err(|error| self.explain(&error))
     }
 
     async fn exchange(&self, request: &Request) -> io::Result<Reply> {
         let mut kept = self.connection.lock().await;
-        // A kept connection may have been closed since, by a broker that restarted or found it idle.
+        // A kept connection may have been closed since, by a broker that restarted or found it
+        // idle.
         let reused = match kept.take() {
             Some(connection) => round_trip(connection, request).await.ok(),
             None => None,
@@ -52,23 +61,42 @@ impl Broker {
     }
 
     async fn connect(&self) -> io::Result<TlsStream<Socket>> {
-        let socket = Socket::connect(self.ring, self.owner.as_str()).await.map_err(io::Error::other)?;
-        self.connector.connect(enclave_query_attest::server_name(), socket).await
+        let socket = Socket::connect(self.ring, self.owner.as_str())
+            .await
+            .map_err(io::Error::other)?;
+        self.connector
+            .connect(enclave_query_attest::server_name(), socket)
+            .await
     }
 
     fn explain(&self, error: &io::Error) -> Error {
-        let (owner, cause) = (&self.owner, error.get_ref());
+        let owner = &self.owner;
+        let cause = error.get_ref();
         if let Some(ring::Error::Violation(_)) = cause.and_then(|cause| cause.downcast_ref()) {
             return Error::new(Kind::Integrity, error);
         }
-        if let Some(rustls::Error::InvalidCertificate(_)) = cause.and_then(|cause| cause.downcast_ref()) {
-            return Error::new(Kind::Refused, format_args!("the host's broker does not hold the key of owner {owner}"));
+        if let Some(rustls::Error::InvalidCertificate(_)) =
+            cause.and_then(|cause| cause.downcast_ref())
+        {
+            return Error::new(
+                Kind::Refused,
+                format_args!("the host's broker does not hold the key of owner {owner}"),
+            );
         }
-        Error::new(Kind::Refused, format_args!("cannot ask the broker of owner {owner}: {error}"))
+        Error::new(
+            Kind::Refused,
+            format_args!("cannot ask the broker of owner {owner}: {error}"),
+        )
     }
 }
 
-async fn round_trip(mut connection: TlsStream<Socket>, request: &Request) -> io::Result<(Reply, TlsStream<Socket>)> {
+async fn round_trip(
+    mut connection: TlsStream<Socket>,
+    request: &Request,
+) -> io::Result<(Reply, TlsStream<Socket>)> {
     frame::send(&mut connection, request).await?;
-    Ok((frame::receive(&mut connection, MAX_REPLY).await?, connection))
+    Ok((
+        frame::receive(&mut connection, MAX_REPLY).await?,
+        connection,
+    ))
 }

@@ -1,4 +1,5 @@
-//! Reads and writes of the host's files. What a read returns is whole, and is in no other way to be trusted.
+//! Reads and writes of the host's files. What a read returns is whole, and is in no other way to be
+//! trusted.
 
 use std::ops::Range;
 
@@ -29,11 +30,21 @@ pub(crate) struct Read {
 pub(crate) struct SpillWrite(&'static Ring, Option<Call>);
 
 impl Host {
-    /// Starts a read if the ring has room to spare. The bytes then wait outside the enclave, and cost it no memory.
+    /// Starts a read if the ring has room to spare. The bytes then wait outside the enclave, and
+    /// cost it no memory.
     pub(crate) fn read(&'static self, file: &HostFile, range: Range<u64>) -> Read {
         let (operation, input) = request(file, range.start);
-        let started = self.ring.call_ahead(operation, input.as_bytes(), (range.end - range.start) as usize);
-        Read { host: self, file: file.clone(), range, started }
+        let started = self.ring.call_ahead(
+            operation,
+            input.as_bytes(),
+            (range.end - range.start) as usize,
+        );
+        Read {
+            host: self,
+            file: file.clone(),
+            range,
+            started,
+        }
     }
 
     pub(crate) fn write_spill(&self, file: u64, offset: u64, bytes: &[u8]) -> Result<SpillWrite> {
@@ -59,16 +70,27 @@ impl Read {
 
     /// Copies the bytes into the enclave, once.
     pub(crate) async fn append_to(self, bytes: &mut Vec<u8>) -> Result<()> {
-        let Self { host, file, range, started } = self;
+        let Self {
+            host,
+            file,
+            range,
+            started,
+        } = self;
         let length = (range.end - range.start) as usize;
         if let Some(call) = started {
             whole(&file, length, call.finish().await)?.append_to(bytes);
             return Ok(());
         }
-        // A task always runs to its end, so the slot comes back even if the caller is never polled again.
+        // A task always runs to its end, so the slot comes back even if the caller is never polled
+        // again.
         let task = Task::spawn(&host.runtime, async move {
             let (operation, input) = request(&file, range.start);
-            Ok(whole(&file, length, host.ring.call(operation, input.as_bytes(), length).await)?.into_vec())
+            Ok(whole(
+                &file,
+                length,
+                host.ring.call(operation, input.as_bytes(), length).await,
+            )?
+            .into_vec())
         });
         bytes.extend_from_slice(&task.await?);
         Ok(())
@@ -78,14 +100,26 @@ impl Read {
 impl SpillWrite {
     /// Blocks until the host says that it has the bytes.
     pub(crate) fn wait(self) -> Result<()> {
-        self.1.map_or(Ok(()), |call| block_on(self.0, call.finish()).map(drop).map_err(spill_failed))
+        self.1.map_or(Ok(()), |call| {
+            block_on(self.0, call.finish())
+                .map(drop)
+                .map_err(spill_failed)
+        })
     }
 }
 
 fn request(file: &HostFile, offset: u64) -> (Operation, String) {
     match file {
-        HostFile::Storage(owner, location) => (Operation::Read { offset }, format!("{owner}/{location}")),
-        HostFile::Spill(number) => (Operation::ReadSpill { file: *number, offset }, String::new()),
+        HostFile::Storage(owner, location) => {
+            (Operation::Read { offset }, format!("{owner}/{location}"))
+        }
+        HostFile::Spill(number) => (
+            Operation::ReadSpill {
+                file: *number,
+                offset,
+            },
+            String::new(),
+        ),
     }
 }
 
@@ -102,6 +136,10 @@ fn spill_failed(error: ring::Error) -> Error {
 }
 
 pub(super) fn failed(what: std::fmt::Arguments<'_>, error: &ring::Error) -> Error {
-    let kind = if matches!(error, ring::Error::Violation(_)) { Kind::Integrity } else { Kind::Storage };
+    let kind = if matches!(error, ring::Error::Violation(_)) {
+        Kind::Integrity
+    } else {
+        Kind::Storage
+    };
     Error::new(kind, format_args!("{what}: {error}"))
 }

@@ -18,12 +18,18 @@ pub struct Listener {
 
 impl Listener {
     pub(crate) fn for_analysts(host: &Host) -> Self {
-        Self { ring: host.ring, acceptor: host.identity.service_config().into() }
+        Self {
+            ring: host.ring,
+            acceptor: host.identity.service_config().into(),
+        }
     }
 
     /// A worker accepts other enclaves, and no analysts.
     pub(crate) fn for_enclaves(host: &Host) -> Self {
-        Self { ring: host.ring, acceptor: host.identity.worker_server_config().into() }
+        Self {
+            ring: host.ring,
+            acceptor: host.identity.worker_server_config().into(),
+        }
     }
 
     /// The next connection. [`ring::Error::Missing`] means that the host will give no more.
@@ -34,7 +40,8 @@ impl Listener {
     /// Runs the handshake, and returns the key that the peer proved to hold.
     pub async fn secure(&self, socket: Socket) -> io::Result<(TlsStream<Socket>, PublicKey)> {
         let stream = self.acceptor.accept(socket).await?;
-        let analyst = enclave_query_attest::peer_key(stream.get_ref().1).ok_or(io::ErrorKind::PermissionDenied)?;
+        let analyst = enclave_query_attest::peer_key(stream.get_ref().1)
+            .ok_or(io::ErrorKind::PermissionDenied)?;
         Ok((stream, analyst))
     }
 }

@@ -1,4 +1,5 @@
-//! The engine's surroundings in an enclave. Everything comes over the ring, from a host that may lie.
+//! The engine's surroundings in an enclave. Everything comes over the ring, from a host that may
+//! lie.
 
 mod block_on;
 mod broker;
@@ -27,7 +28,8 @@ pub(crate) use self::upload::Upload;
 pub(crate) use self::workers::{AcceptedStream, WorkerStream};
 use crate::{Error, Result};
 
-/// How long an idle worker looks for work before it leaves the enclave: about what leaving and coming back costs.
+/// How long an idle worker looks for work before it leaves the enclave: about what leaving and
+/// coming back costs.
 const SPIN_CYCLES: u64 = 150_000;
 
 pub(crate) struct Host {
@@ -45,12 +47,20 @@ impl Host {
         let ring = Ring::get().map_err(launch_failed)?;
         let call = |operation, input: &[u8]| {
             let output = block_on(ring, ring.call(operation, input, SMALL_SLOT_SIZE));
-            output.map(|output| output.into_vec()).map_err(launch_failed)
+            output
+                .map(|output| output.into_vec())
+                .map_err(launch_failed)
         };
-        let malformed = |what| Error::new(Kind::Integrity, format_args!("the host gave a malformed {what}"));
+        let malformed = |what| {
+            Error::new(
+                Kind::Integrity,
+                format_args!("the host gave a malformed {what}"),
+            )
+        };
 
         let (deployment, threads, workers): (Deployment, usize, Vec<String>) =
-            serde_json::from_slice(&call(Operation::Deployment, &[])?).map_err(|_| malformed("deployment"))?;
+            serde_json::from_slice(&call(Operation::Deployment, &[])?)
+                .map_err(|_| malformed("deployment"))?;
         if !(1..=Deployment::MAX_OWNERS).contains(&deployment.owners.len()) {
             return Err(Error::new(
                 Kind::Refused,
@@ -58,18 +68,29 @@ impl Host {
             ));
         }
         if workers.len() > MAX_WORKERS {
-            return Err(Error::new(Kind::Refused, format_args!("a deployment may have {MAX_WORKERS} workers")));
+            return Err(Error::new(
+                Kind::Refused,
+                format_args!("a deployment may have {MAX_WORKERS} workers"),
+            ));
         }
         if !(1..=1024).contains(&threads) {
-            return Err(Error::new(Kind::Internal, "the image has no thread to run queries on: give it at least 3"));
+            return Err(Error::new(
+                Kind::Internal,
+                "the image has no thread to run queries on: give it at least 3",
+            ));
         }
 
         let internal = |error: &dyn std::fmt::Display| Error::new(Kind::Internal, error);
         let key = EnclaveKey::generate(Enforced::all()).map_err(|error| internal(&error))?;
-        let target =
-            Targetinfo::try_copy_from(&call(Operation::TargetInfo, &[])?).ok_or_else(|| malformed("TARGETINFO"))?;
-        let quote = call(Operation::Quote, Report::for_target(&target, &key.report_data(&deployment)).as_ref())?;
-        let identity = key.certify(&deployment, &quote).map_err(|error| internal(&error))?;
+        let target = Targetinfo::try_copy_from(&call(Operation::TargetInfo, &[])?)
+            .ok_or_else(|| malformed("TARGETINFO"))?;
+        let quote = call(
+            Operation::Quote,
+            Report::for_target(&target, &key.report_data(&deployment)).as_ref(),
+        )?;
+        let identity = key
+            .certify(&deployment, &quote)
+            .map_err(|error| internal(&error))?;
 
         let threads = threads.min(most_threads);
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -80,10 +101,21 @@ impl Host {
             .enable_time()
             .build()
             .map_err(|error| internal(&error))?;
-        let broker =
-            |(name, key): (&Name, &_)| (name.clone(), Broker::new(ring, name.clone(), identity.broker_config(*key)));
+        let broker = |(name, key): (&Name, &_)| {
+            (
+                name.clone(),
+                Broker::new(ring, name.clone(), identity.broker_config(*key)),
+            )
+        };
         let brokers = deployment.owners.iter().map(broker).collect();
-        Ok(Self { ring, runtime, deployment, identity, brokers, workers })
+        Ok(Self {
+            ring,
+            runtime,
+            deployment,
+            identity,
+            brokers,
+            workers,
+        })
     }
 
     pub(crate) fn runtime(&self) -> &Runtime {
@@ -96,8 +128,15 @@ impl Host {
 
     /// Refuses any deployment but the one that the program names, if it names one.
     pub(crate) fn require_owners(&self, owners: &[(String, String)]) -> Result<()> {
-        let required: BTreeMap<_, _> = owners.iter().map(|(name, key)| (name.as_str(), key.parse().ok())).collect();
-        let actual = self.deployment.owners.iter().map(|(name, key)| (name.as_str(), Some(*key)));
+        let required: BTreeMap<_, _> = owners
+            .iter()
+            .map(|(name, key)| (name.as_str(), key.parse().ok()))
+            .collect();
+        let actual = self
+            .deployment
+            .owners
+            .iter()
+            .map(|(name, key)| (name.as_str(), Some(*key)));
         if required.is_empty() || actual.eq(required) {
             return Ok(());
         }
@@ -111,12 +150,19 @@ impl Host {
     pub(crate) async fn ask(&self, owner: &Name, request: Request) -> Result<Reply> {
         match self.brokers.get(owner) {
             Some(broker) => broker.ask(&request).await,
-            None => Err(Error::new(Kind::Sql, format_args!("no owner is named {owner}"))),
+            None => Err(Error::new(
+                Kind::Sql,
+                format_args!("no owner is named {owner}"),
+            )),
         }
     }
 }
 
 fn launch_failed(error: ring::Error) -> Error {
-    let kind = if matches!(error, ring::Error::Violation(_)) { Kind::Integrity } else { Kind::Refused };
+    let kind = if matches!(error, ring::Error::Violation(_)) {
+        Kind::Integrity
+    } else {
+        Kind::Refused
+    };
     Error::new(kind, format_args!("cannot attest: {error}"))
 }

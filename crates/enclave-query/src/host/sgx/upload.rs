@@ -1,4 +1,5 @@
-//! Hands the host a new file for an owner's storage. Nothing shows that the host stores it, or stores it unchanged.
+//! Hands the host a new file for an owner's storage. Nothing shows that the host stores it, or
+//! stores it unchanged.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,11 +24,19 @@ impl Host {
         static NEXT_NUMBER: AtomicU64 = AtomicU64::new(0);
         let input = format!("{owner}/{location}");
         if input.len() > SMALL_SLOT_SIZE {
-            return Err(Error::new(Kind::Storage, format_args!("owner {owner} gave a file a name that is too long")));
+            return Err(Error::new(
+                Kind::Storage,
+                format_args!("owner {owner} gave a file a name that is too long"),
+            ));
         }
         // It exists before the request does, so that an abandoned request is undone too.
         let number = NEXT_NUMBER.fetch_add(1, Relaxed);
-        let upload = Upload { host: self, owner: owner.clone(), number, is_finished: false };
+        let upload = Upload {
+            host: self,
+            owner: owner.clone(),
+            number,
+            is_finished: false,
+        };
         upload.call(Operation::Create, input.as_bytes()).await?;
         Ok(upload)
     }
@@ -49,15 +58,27 @@ impl Upload {
     }
 
     async fn call(&self, operation: fn(u64) -> Operation, input: &[u8]) -> Result<()> {
-        let outcome = self.host.ring.call(operation(self.number), input, 0).await.map(drop);
-        outcome.map_err(|error| failed(format_args!("cannot write to the storage of owner {}", self.owner), &error))
+        let outcome = self
+            .host
+            .ring
+            .call(operation(self.number), input, 0)
+            .await
+            .map(drop);
+        outcome.map_err(|error| {
+            failed(
+                format_args!("cannot write to the storage of owner {}", self.owner),
+                &error,
+            )
+        })
     }
 }
 
 impl Drop for Upload {
     fn drop(&mut self) {
         if !self.is_finished {
-            self.host.ring.call_detached(Operation::Abandon(self.number));
+            self.host
+                .ring
+                .call_detached(Operation::Abandon(self.number));
         }
     }
 }

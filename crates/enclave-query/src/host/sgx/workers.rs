@@ -1,4 +1,5 @@
-//! The workers that the host offers. Their addresses are only the host's word: the brokers judge what answers there.
+//! The workers that the host offers. Their addresses are only the host's word: the brokers judge
+//! what answers there.
 
 use std::io;
 use std::time::Duration;
@@ -27,11 +28,19 @@ impl Host {
     }
 
     /// Connects to the holder of `key`, or else to whoever answers.
-    pub(crate) async fn connect_worker(&self, address: &str, key: Option<PublicKey>) -> io::Result<WorkerStream> {
+    pub(crate) async fn connect_worker(
+        &self,
+        address: &str,
+        key: Option<PublicKey>,
+    ) -> io::Result<WorkerStream> {
         let connect = async {
-            let socket = Socket::connect_worker(self.ring, address).await.map_err(io::Error::other)?;
+            let socket = Socket::connect_worker(self.ring, address)
+                .await
+                .map_err(io::Error::other)?;
             let connector = TlsConnector::from(self.identity.worker_client_config(key));
-            connector.connect(enclave_query_attest::server_name(), socket).await
+            connector
+                .connect(enclave_query_attest::server_name(), socket)
+                .await
         };
         tokio::time::timeout(HANDSHAKE_LIMIT, connect).await?
     }

@@ -15,7 +15,8 @@ pub(super) const MAX_EXPANDED: usize = 5000;
 /// Nodes of a plan with its views and `WITH` queries expanded, and the longest path through them.
 pub(super) const MAX_PLAN_NODES: usize = 20_000;
 pub(super) const MAX_PLAN_DEPTH: usize = 300;
-/// Tokens in a row with no comma, those of the enclosing parentheses included. It bounds the parser's own tree.
+/// Tokens in a row with no comma, those of the enclosing parentheses included. It bounds the
+/// parser's own tree.
 pub(super) const MAX_RUN: usize = 10_000;
 /// Forms that double the work of reading whatever is inside them: casts and their like, and `WITH`.
 pub(super) const MAX_DOUBLING: usize = 12;
@@ -28,9 +29,15 @@ pub(crate) const MAX_VIEWS: usize = 256;
 
 /// Takes each count with its limit and its name.
 pub(super) fn require<const N: usize>(counts: [(usize, usize, &str); N]) -> Result<()> {
-    counts.into_iter().find(|(count, limit, _)| count > limit).map_or(Ok(()), |(_, limit, what)| Err(over(what, limit)))
+    counts
+        .into_iter()
+        .find(|(count, limit, _)| count > limit)
+        .map_or(Ok(()), |(_, limit, what)| Err(over(what, limit)))
 }
 
 pub(super) fn over(what: &str, limit: usize) -> Error {
-    Error::new(Kind::Sql, format_args!("the statement is over the limit of {limit} {what}"))
+    Error::new(
+        Kind::Sql,
+        format_args!("the statement is over the limit of {limit} {what}"),
+    )
 }

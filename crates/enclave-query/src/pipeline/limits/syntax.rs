@@ -5,11 +5,16 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{self, Expr, Select, TableFactor, Visit, Visitor};
 
-use super::bounds::{MAX_DOUBLING, MAX_EXPANDED, MAX_EXPRESSION_DEPTH, MAX_RELATIONS, MAX_TYPE_TEXT, over, require};
+use super::bounds::{
+    MAX_DOUBLING, MAX_EXPANDED, MAX_EXPRESSION_DEPTH, MAX_RELATIONS, MAX_TYPE_TEXT, over, require,
+};
 use crate::{Error, Result};
 
 pub(crate) fn check(statement: &ast::Statement) -> Result<()> {
-    statement.visit(&mut Shape::default()).break_value().map_or(Ok(()), Err)
+    statement
+        .visit(&mut Shape::default())
+        .break_value()
+        .map_or(Ok(()), Err)
 }
 
 #[derive(Default)]
@@ -17,7 +22,8 @@ struct Shape {
     depth: usize,
     relations: usize,
     withs: usize,
-    /// How many queries and tables each open query stands for, with the `WITH` queries that it names written out.
+    /// How many queries and tables each open query stands for, with the `WITH` queries that it
+    /// names written out.
     open: Vec<usize>,
     /// The same for each `WITH` query that has ended, and the names of those that have not.
     sizes: HashMap<String, usize>,
@@ -31,9 +37,15 @@ impl Shape {
     }
 
     fn expand(&mut self, size: usize) -> ControlFlow<Error> {
-        let Some(total) = self.open.last_mut() else { return ControlFlow::Continue(()) };
+        let Some(total) = self.open.last_mut() else {
+            return ControlFlow::Continue(());
+        };
         *total += size;
-        within([(*total, MAX_EXPANDED, "SELECTs and tables, with its WITH queries written out")])
+        within([(
+            *total,
+            MAX_EXPANDED,
+            "SELECTs and tables, with its WITH queries written out",
+        )])
     }
 }
 
@@ -46,7 +58,12 @@ impl Visitor for Shape {
 
     fn pre_visit_query(&mut self, query: &ast::Query) -> ControlFlow<Error> {
         let named = query.with.iter().flat_map(|with| &with.cte_tables);
-        self.names.extend(named.map(|cte| (std::ptr::from_ref(&*cte.query), cte.alias.name.value.to_lowercase())));
+        self.names.extend(named.map(|cte| {
+            (
+                std::ptr::from_ref(&*cte.query),
+                cte.alias.name.value.to_lowercase(),
+            )
+        }));
         self.open.push(1);
         self.withs += usize::from(query.with.is_some());
         within([(self.withs, MAX_DOUBLING, "WITH queries, one inside another")])
@@ -56,14 +73,24 @@ impl Visitor for Shape {
         self.withs -= usize::from(query.with.is_some());
         let size = self.open.pop().unwrap_or(0);
         if let Some(name) = self.names.remove(&std::ptr::from_ref(query)) {
-            self.sizes.entry(name).and_modify(|largest| *largest = size.max(*largest)).or_insert(size);
+            self.sizes
+                .entry(name)
+                .and_modify(|largest| *largest = size.max(*largest))
+                .or_insert(size);
         }
         self.expand(size)
     }
 
     fn pre_visit_relation(&mut self, name: &ast::ObjectName) -> ControlFlow<Error> {
-        let name = name.0.last().and_then(|part| part.as_ident()).map(|name| name.value.to_lowercase());
-        self.expand(name.and_then(|name| self.sizes.get(&name).copied()).unwrap_or(1))
+        let name = name
+            .0
+            .last()
+            .and_then(|part| part.as_ident())
+            .map(|name| name.value.to_lowercase());
+        self.expand(
+            name.and_then(|name| self.sizes.get(&name).copied())
+                .unwrap_or(1),
+        )
     }
 
     fn pre_visit_select(&mut self, _: &Select) -> ControlFlow<Error> {
@@ -76,10 +103,17 @@ impl Visitor for Shape {
 
     fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<Error> {
         if has_unbounded_type(expression) {
-            return ControlFlow::Break(over("bytes in the type of arrow_cast, which must be a literal", MAX_TYPE_TEXT));
+            return ControlFlow::Break(over(
+                "bytes in the type of arrow_cast, which must be a literal",
+                MAX_TYPE_TEXT,
+            ));
         }
         self.depth += 1;
-        within([(self.depth, MAX_EXPRESSION_DEPTH, "operators in a chain (IN takes a longer list)")])
+        within([(
+            self.depth,
+            MAX_EXPRESSION_DEPTH,
+            "operators in a chain (IN takes a longer list)",
+        )])
     }
 
     fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Error> {
@@ -90,14 +124,19 @@ impl Visitor for Shape {
 
 /// Arrow parses the type that `arrow_cast` is given by recursion.
 fn has_unbounded_type(expression: &Expr) -> bool {
-    let Expr::Function(function) = expression else { return false };
+    let Expr::Function(function) = expression else {
+        return false;
+    };
     let name = function.name.to_string().to_lowercase();
-    let ast::FunctionArguments::List(arguments) = &function.args else { return false };
+    let ast::FunctionArguments::List(arguments) = &function.args else {
+        return false;
+    };
     let is_bounded = |argument: &ast::FunctionArg| match argument {
         ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(Expr::Value(literal))) => {
             matches!(&literal.value, ast::Value::SingleQuotedString(text) if text.len() <= MAX_TYPE_TEXT)
         }
         _ => false,
     };
-    (name.contains("arrow_cast") || name.contains("arrow_try_cast")) && !arguments.args.last().is_some_and(is_bounded)
+    (name.contains("arrow_cast") || name.contains("arrow_try_cast"))
+        && !arguments.args.last().is_some_and(is_bounded)
 }

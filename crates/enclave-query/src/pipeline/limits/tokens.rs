@@ -10,27 +10,46 @@ use super::bounds::{MAX_DOUBLING, MAX_NESTED_TYPES, MAX_NESTING, MAX_RELATIONS, 
 use crate::{Error, Result};
 
 /// These chain across commas.
-const CHAINING: [Keyword; 5] = [Keyword::UNION, Keyword::EXCEPT, Keyword::INTERSECT, Keyword::MINUS, Keyword::EXPLAIN];
+const CHAINING: [Keyword; 5] = [
+    Keyword::UNION,
+    Keyword::EXCEPT,
+    Keyword::INTERSECT,
+    Keyword::MINUS,
+    Keyword::EXPLAIN,
+];
 
 /// Where one of these does not parse, the parser tries it again as a function's name.
 const RETRIED: [Keyword; 18] = {
     use Keyword::*;
     [
-        ARRAY, CAST, CEIL, CONVERT, EXISTS, EXTRACT, FLOOR, INTERVAL, MAP, NOT, OVERLAY, POSITION, SAFE_CAST, STRUCT,
-        SUBSTR, SUBSTRING, TRIM, TRY_CAST,
+        ARRAY, CAST, CEIL, CONVERT, EXISTS, EXTRACT, FLOOR, INTERVAL, MAP, NOT, OVERLAY, POSITION,
+        SAFE_CAST, STRUCT, SUBSTR, SUBSTRING, TRIM, TRY_CAST,
     ]
 };
 
 pub(crate) fn check(sql: &str) -> Result<()> {
     require([(sql.len(), MAX_SQL, "bytes")])?;
-    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().map_err(|error| Error::new(Kind::Sql, error))?;
-    // The current run's length, and for each open parenthesis, what that was and whether the parser may retry it.
-    let (mut run, mut open) = (0, Vec::<(usize, bool)>::new());
-    let (mut chained, mut unguarded, mut previous) = (0, 0, &Token::EOF);
-    for token in tokens.iter().filter(|token| !matches!(token, Token::Whitespace(_))) {
+    let tokens = Tokenizer::new(&GenericDialect, sql)
+        .tokenize()
+        .map_err(|error| Error::new(Kind::Sql, error))?;
+    // The current run's length, and for each open parenthesis, what that was and whether the parser
+    // may retry it.
+    let mut run = 0;
+    let mut open = Vec::<(usize, bool)>::new();
+    let mut chained = 0;
+    let mut unguarded = 0;
+    let mut previous = &Token::EOF;
+    for token in tokens
+        .iter()
+        .filter(|token| !matches!(token, Token::Whitespace(_)))
+    {
         match token {
-            Token::LParen | Token::LBracket | Token::LBrace => open.push((run, RETRIED.contains(&keyword(previous)))),
-            Token::RParen | Token::RBracket | Token::RBrace => run = open.pop().map_or(run, |(run, _)| run),
+            Token::LParen | Token::LBracket | Token::LBrace => {
+                open.push((run, RETRIED.contains(&keyword(previous))))
+            }
+            Token::RParen | Token::RBracket | Token::RBrace => {
+                run = open.pop().map_or(run, |(run, _)| run)
+            }
             Token::Comma => run = open.last().map_or(0, |(run, _)| *run),
             _ => {}
         }
@@ -39,7 +58,12 @@ pub(crate) fn check(sql: &str) -> Result<()> {
         unguarded += usize::from(matches!(
             (keyword(previous), keyword(token), previous, token),
             (Keyword::INTERVAL, Keyword::INTERVAL, ..)
-                | (Keyword::ARRAY | Keyword::STRUCT | Keyword::MAP, _, _, Token::Lt)
+                | (
+                    Keyword::ARRAY | Keyword::STRUCT | Keyword::MAP,
+                    _,
+                    _,
+                    Token::Lt
+                )
                 | (.., Token::RBracket, Token::LBracket)
         ));
         previous = token;
@@ -59,5 +83,9 @@ pub(crate) fn check(sql: &str) -> Result<()> {
 }
 
 fn keyword(token: &Token) -> Keyword {
-    if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
+    if let Token::Word(word) = token {
+        word.keyword
+    } else {
+        Keyword::NoKeyword
+    }
 }

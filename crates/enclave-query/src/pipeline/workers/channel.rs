@@ -10,8 +10,9 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion::prelude::SessionConfig;
 use datafusion_distributed::{
-    ChannelResolver, CoordinatorToWorkerMsg, DistributedExt, ExecuteTaskRequest, GetWorkerInfoRequest,
-    GetWorkerInfoResponse, SetPlanRequest, TaskKey, WorkerChannel, WorkerToCoordinatorMsg,
+    ChannelResolver, CoordinatorToWorkerMsg, DistributedExt, ExecuteTaskRequest,
+    GetWorkerInfoRequest, GetWorkerInfoResponse, SetPlanRequest, TaskKey, WorkerChannel,
+    WorkerToCoordinatorMsg,
 };
 use enclave_query_protocol::worker::{Fault, Request, TaskId};
 use futures::future::try_join_all;
@@ -42,8 +43,16 @@ struct Channel {
 }
 
 /// Lets plans that run under `config` reach the team, and be sent to it.
-pub(super) fn install(config: &mut SessionConfig, execution: &Arc<Execution>, team: &Arc<Team>, own: OwnJob) {
-    config.set_distributed_channel_resolver(Channels { team: team.clone(), own });
+pub(super) fn install(
+    config: &mut SessionConfig,
+    execution: &Arc<Execution>,
+    team: &Arc<Team>,
+    own: OwnJob,
+) {
+    config.set_distributed_channel_resolver(Channels {
+        team: team.clone(),
+        own,
+    });
     config.set_distributed_user_codec(Codec(execution.clone()));
 }
 
@@ -55,17 +64,29 @@ pub(super) fn url(index: usize) -> Result<Url> {
 #[async_trait]
 impl ChannelResolver for Channels {
     async fn get_worker_client_for_url(&self, url: &Url) -> Result<Box<dyn WorkerChannel>> {
-        let index = url.path().parse().ok().filter(|index| *index < self.team.size());
+        let index = url
+            .path()
+            .parse()
+            .ok()
+            .filter(|index| *index < self.team.size());
         let index = index.ok_or_else(|| internal_datafusion_err!("the job has no {url}"))?;
-        let local = self.own.clone().filter(|(own, _)| *own == index).map(|(_, job)| job);
-        Ok(Box::new(Channel { team: self.team.clone(), index, local }))
+        let local = self
+            .own
+            .clone()
+            .filter(|(own, _)| *own == index)
+            .map(|(_, job)| job);
+        Ok(Box::new(Channel {
+            team: self.team.clone(),
+            index,
+            local,
+        }))
     }
 }
 
 #[async_trait]
 impl WorkerChannel for Channel {
-    /// The feed of work units stays unused, since a worker would take a broken feed for a finished one. Each plan lists
-    /// all its row groups instead.
+    /// The feed of work units stays unused, since a worker would take a broken feed for a finished
+    /// one. Each plan lists all its row groups instead.
     async fn coordinator_channel(
         &mut self,
         _: HeaderMap,
@@ -75,9 +96,16 @@ impl WorkerChannel for Channel {
         context: &Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<WorkerToCoordinatorMsg>>> {
         let Self { team, index, .. } = self;
-        let plan = request.plan.encode(context).map_err(|error| team.blame(Fault::Plan, error.into()))?;
-        let request = Request::Plan { task: task(request.task_key), tasks: request.task_count };
-        team.reply(*index, &mut team.ask(*index, &request, Some(&plan)).await?).await?;
+        let plan = request
+            .plan
+            .encode(context)
+            .map_err(|error| team.blame(Fault::Plan, error.into()))?;
+        let request = Request::Plan {
+            task: task(request.task_key),
+            tasks: request.task_count,
+        };
+        team.reply(*index, &mut team.ask(*index, &request, Some(&plan)).await?)
+            .await?;
         Ok(futures::stream::empty().boxed())
     }
 
@@ -94,12 +122,22 @@ impl WorkerChannel for Channel {
         let partitions = request.target_partition_start..request.target_partition_end;
         let streams = match local {
             Some(job) => {
-                let job = job.upgrade().ok_or_else(|| internal_datafusion_err!("the job has ended"))?;
-                partitions.map(|partition| job.rows(task, partition)).collect()
+                let job = job
+                    .upgrade()
+                    .ok_or_else(|| internal_datafusion_err!("the job has ended"))?;
+                partitions
+                    .map(|partition| job.rows(task, partition))
+                    .collect()
             }
-            None => try_join_all(partitions.map(|partition| rows::fetch(team, *index, task, partition))).await?,
+            None => {
+                try_join_all(partitions.map(|partition| rows::fetch(team, *index, task, partition)))
+                    .await?
+            }
         };
-        Ok(streams.into_iter().map(|stream: rows::Batches| stream.err_into().boxed()).collect())
+        Ok(streams
+            .into_iter()
+            .map(|stream: rows::Batches| stream.err_into().boxed())
+            .collect())
     }
 
     async fn get_worker_info(&mut self, _: GetWorkerInfoRequest) -> Result<GetWorkerInfoResponse> {
@@ -108,5 +146,8 @@ impl WorkerChannel for Channel {
 }
 
 fn task(key: TaskKey) -> TaskId {
-    TaskId { stage: key.stage_id, index: key.task_number }
+    TaskId {
+        stage: key.stage_id,
+        index: key.task_number,
+    }
 }

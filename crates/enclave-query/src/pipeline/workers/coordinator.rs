@@ -21,7 +21,8 @@ use crate::pipeline::plan::Granted;
 use crate::scan::Execution;
 use crate::{Error, Result};
 
-/// Runs a bound plan on the workers, up to its first batch. `None` means that this enclave should run it alone.
+/// Runs a bound plan on the workers, up to its first batch. `None` means that this enclave should
+/// run it alone.
 ///
 /// A worker that is refused, or lost before the first batch, is left out of the next attempt.
 pub(in crate::pipeline) async fn coordinate(
@@ -36,7 +37,9 @@ pub(in crate::pipeline) async fn coordinate(
     }
     let mut absent: BTreeMap<usize, Error> = recruit::backing_off();
     loop {
-        let present: Vec<_> = (0..addresses.len()).filter(|worker| !absent.contains_key(worker)).collect();
+        let present: Vec<_> = (0..addresses.len())
+            .filter(|worker| !absent.contains_key(worker))
+            .collect();
         let left_out = |(&worker, error): (&usize, &Error)| {
             let mut statistics = WorkerStatistics::new(addresses[worker].clone());
             statistics.left_out = Some(error.detail().to_owned());
@@ -45,7 +48,9 @@ pub(in crate::pipeline) async fn coordinate(
         *execution.meter.workers() = absent.iter().map(left_out).collect();
         execution.meter.replanning();
 
-        let Some(stages) = Stages::plan(plan, state, present.len()).await else { return Ok(None) };
+        let Some(stages) = Stages::plan(plan, state, present.len()).await else {
+            return Ok(None);
+        };
         if let Some(explanation) = stages.explanation()? {
             return Ok(Some(explanation));
         }
@@ -67,37 +72,51 @@ pub(in crate::pipeline) async fn coordinate(
     }
 }
 
-/// The plan's rows. They end in an error at the team's first fault, and the job ends when they are dropped.
+/// The plan's rows. They end in an error at the team's first fault, and the job ends when they are
+/// dropped.
 fn execute(
     stages: Stages,
     team: &Arc<Team>,
     execution: Arc<Execution>,
 ) -> Result<SendableRecordBatchStream> {
-    let Stages { plan, mut state, .. } = stages;
+    let Stages {
+        plan, mut state, ..
+    } = stages;
     channel::install(state.config_mut(), &execution, team, None);
     let rows = execute_stream(plan, state.task_ctx())?;
     let schema = rows.schema();
-    let rows = stream::try_unfold((rows, team.clone(), execution), |(mut rows, team, execution)| async {
-        let next = tokio::select! {
-            biased;
-            error = team.failed() => Err(error.into()),
-            next = rows.try_next() => next,
-        }?;
-        if next.is_none() {
-            let costs = join_all((0..team.size()).map(|index| cost(&team, index))).await;
-            execution.meter.workers().extend(costs);
-        }
-        Ok(next.map(|batch| (batch, (rows, team, execution))))
-    });
+    let rows = stream::try_unfold(
+        (rows, team.clone(), execution),
+        |(mut rows, team, execution)| async {
+            let next = tokio::select! {
+                biased;
+                error = team.failed() => Err(error.into()),
+                next = rows.try_next() => next,
+            }?;
+            if next.is_none() {
+                let costs = join_all((0..team.size()).map(|index| cost(&team, index))).await;
+                execution.meter.workers().extend(costs);
+            }
+            Ok(next.map(|batch| (batch, (rows, team, execution))))
+        },
+    );
     Ok(Box::pin(RecordBatchStreamAdapter::new(schema, rows.fuse())))
 }
 
-/// The result is whole by now, so a worker that does not answer only leaves a gap in the statistics.
+/// The result is whole by now, so a worker that does not answer only leaves a gap in the
+/// statistics.
 async fn cost(team: &Team, index: usize) -> WorkerStatistics {
     let mut statistics = WorkerStatistics::new(team.address(index).to_owned());
-    let reply = async { team.reply(index, &mut team.ask(index, &Request::Cost, None).await?).await };
+    let reply = async {
+        team.reply(index, &mut team.ask(index, &Request::Cost, None).await?)
+            .await
+    };
     if let Ok(Reply::Cost { read, sent, memory }) = reply.await {
-        (statistics.bytes_read, statistics.bytes_shuffled, statistics.peak_memory) = (read, sent, memory);
+        (
+            statistics.bytes_read,
+            statistics.bytes_shuffled,
+            statistics.peak_memory,
+        ) = (read, sent, memory);
     }
     statistics
 }

@@ -59,30 +59,61 @@ struct Buffered {
 
 impl Job {
     pub(super) fn new(team: Arc<Team>, execution: Arc<Execution>, state: SessionState) -> Self {
-        Self { team, execution, state, tasks: Mutex::new(Some(HashMap::new())), sent: AtomicU64::new(0) }
+        Self {
+            team,
+            execution,
+            state,
+            tasks: Mutex::new(Some(HashMap::new())),
+            sent: AtomicU64::new(0),
+        }
     }
 
-    pub(super) async fn answer(self: Arc<Self>, role: Role, mut body: Incoming, mut to: Outgoing) -> io::Result<()> {
+    pub(super) async fn answer(
+        self: Arc<Self>,
+        role: Role,
+        mut body: Incoming,
+        mut to: Outgoing,
+    ) -> io::Result<()> {
         let answer = async {
-            io::Result::Ok(match (frame::receive(&mut body, MAX_MESSAGE).await?, role) {
-                (Request::Rows { task, partition }, _) => {
-                    rows::send(self.rows(task, partition), &mut to, &self.sent).await?.map(|rows| Reply::Done { rows })
-                }
-                (Request::Plan { task, tasks }, Role::Coordinator) => {
-                    let planned = self.plan(task, tasks, &frame::read(&mut body, MAX_FRAME).await?);
-                    planned.map(|()| Reply::Done { rows: 0 }).map_err(|error| self.team.blame(Fault::Plan, error))
-                }
-                (Request::Cost, Role::Coordinator) => {
-                    let cost = self.execution.meter.read();
-                    Ok(Reply::Cost { read: cost.bytes_read, sent: self.sent.load(Relaxed), memory: cost.peak_memory })
-                }
-                (_, Role::Peer) => Err(Error::new(Kind::Refused, "only the coordinator may ask that")),
-            })
+            io::Result::Ok(
+                match (frame::receive(&mut body, MAX_MESSAGE).await?, role) {
+                    (Request::Rows { task, partition }, _) => {
+                        rows::send(self.rows(task, partition), &mut to, &self.sent)
+                            .await?
+                            .map(|rows| Reply::Done { rows })
+                    }
+                    (Request::Plan { task, tasks }, Role::Coordinator) => {
+                        let planned =
+                            self.plan(task, tasks, &frame::read(&mut body, MAX_FRAME).await?);
+                        planned
+                            .map(|()| Reply::Done { rows: 0 })
+                            .map_err(|error| self.team.blame(Fault::Plan, error))
+                    }
+                    (Request::Cost, Role::Coordinator) => {
+                        let cost = self.execution.meter.read();
+                        Ok(Reply::Cost {
+                            read: cost.bytes_read,
+                            sent: self.sent.load(Relaxed),
+                            memory: cost.peak_memory,
+                        })
+                    }
+                    (_, Role::Peer) => Err(Error::new(
+                        Kind::Refused,
+                        "only the coordinator may ask that",
+                    )),
+                },
+            )
         };
-        let reply = caught(answer).await.unwrap_or_else(|panic| Ok(Err(panic)))?.unwrap_or_else(|error| {
-            let (fault, error) = self.team.fault().map_or((None, error), |(fault, cause)| (Some(fault), cause));
-            Reply::Failed(error.into(), fault)
-        });
+        let reply = caught(answer)
+            .await
+            .unwrap_or_else(|panic| Ok(Err(panic)))?
+            .unwrap_or_else(|error| {
+                let (fault, error) = self
+                    .team
+                    .fault()
+                    .map_or((None, error), |(fault, cause)| (Some(fault), cause));
+                Reply::Failed(error.into(), fault)
+            });
         let mut message = Vec::new();
         frame::send(&mut message, &reply).await?;
         to.finish(message)
@@ -90,48 +121,79 @@ impl Job {
 
     /// One partition of a task, which starts once the task has its plan.
     pub(super) fn rows(&self, task: TaskId, partition: usize) -> Batches {
-        let (task, team) = (self.task(task), self.team.clone());
+        let task = self.task(task);
+        let team = self.team.clone();
         let start = async move {
             let task = task?;
-            let Task { plan, context, broadcast } = task.wait().await;
+            let Task {
+                plan,
+                context,
+                broadcast,
+            } = task.wait().await;
             if partition >= plan.output_partitioning().partition_count() {
-                return Err(team.blame(Fault::Plan, Error::new(Kind::Internal, "a task lacks a partition")));
+                return Err(team.blame(
+                    Fault::Plan,
+                    Error::new(Kind::Internal, "a task lacks a partition"),
+                ));
             }
             if broadcast.is_empty() {
                 return Ok(plan.execute(partition, context.clone())?.err_into().boxed());
             }
             let buffered = broadcast[partition % broadcast.len()].clone().await?;
-            Ok(stream::iter(0..buffered.batches.len()).map(move |index| Ok(buffered.batches[index].clone())).boxed())
+            Ok(stream::iter(0..buffered.batches.len())
+                .map(move |index| Ok(buffered.batches[index].clone()))
+                .boxed())
         };
         start.try_flatten_stream().boxed()
     }
 
-    /// Drops every task. They may be waiting for each other's rows, so they would not go by themselves.
+    /// Drops every task. They may be waiting for each other's rows, so they would not go by
+    /// themselves.
     pub(super) fn end(&self) {
         let tasks = self.tasks().take();
         drop(tasks);
     }
 
     fn plan(&self, id: TaskId, tasks: usize, encoded: &[u8]) -> Result<()> {
-        let index = DistributedTaskContext { task_index: id.index, task_count: tasks };
+        let index = DistributedTaskContext {
+            task_index: id.index,
+            task_count: tasks,
+        };
         let config = self.state.config().clone().with_extension(Arc::new(index));
         let codec = DistributedCodec::new_combined_with_user(&config);
         let context = Arc::new(TaskContext::from(&self.state).with_session_config(config));
         let converter = DeduplicatingProtoConverter::default();
-        let plan = physical_plan_from_bytes_with_proto_converter(encoded, &context, &codec, &converter)?;
         let plan =
-            worker_rules(&ScanPushdown).iter().try_fold(plan, |plan, rule| rule.optimize(plan, self.state.config_options()))?;
+            physical_plan_from_bytes_with_proto_converter(encoded, &context, &codec, &converter)?;
+        let plan = worker_rules(&ScanPushdown)
+            .iter()
+            .try_fold(plan, |plan, rule| {
+                rule.optimize(plan, self.state.config_options())
+            })?;
 
-        let broadcast = plan.downcast_ref::<BroadcastExec>().map_or(Vec::new(), |head| {
-            let buffer = |partition| buffer(head.input().clone(), partition, context.clone()).boxed().shared();
-            (0..head.input_partition_count()).map(buffer).collect()
+        let broadcast = plan
+            .downcast_ref::<BroadcastExec>()
+            .map_or(Vec::new(), |head| {
+                let buffer = |partition| {
+                    buffer(head.input().clone(), partition, context.clone())
+                        .boxed()
+                        .shared()
+                };
+                (0..head.input_partition_count()).map(buffer).collect()
+            });
+        let set = self.task(id)?.set(Task {
+            plan,
+            context,
+            broadcast,
         });
-        let set = self.task(id)?.set(Task { plan, context, broadcast });
         set.map_err(|_| Error::new(Kind::Internal, "a task was given two plans"))
     }
 
     fn task(&self, id: TaskId) -> Result<Arc<SetOnce<Task>>> {
-        let task = self.tasks().as_mut().map(|tasks| tasks.entry(id).or_default().clone());
+        let task = self
+            .tasks()
+            .as_mut()
+            .map(|tasks| tasks.entry(id).or_default().clone());
         task.ok_or_else(|| Error::new(Kind::Unavailable, "a worker has lost its coordinator"))
     }
 
@@ -140,17 +202,25 @@ impl Job {
     }
 }
 
-async fn buffer(plan: Arc<dyn ExecutionPlan>, partition: usize, context: Arc<TaskContext>) -> Result<Arc<Buffered>> {
+async fn buffer(
+    plan: Arc<dyn ExecutionPlan>,
+    partition: usize,
+    context: Arc<TaskContext>,
+) -> Result<Arc<Buffered>> {
     let buffer = async {
         let reservation = MemoryConsumer::new("a broadcast").register(context.memory_pool());
-        let (mut rows, mut footprint) = (plan.execute(partition, context.clone())?, Footprint::default());
+        let mut rows = plan.execute(partition, context.clone())?;
+        let mut footprint = Footprint::default();
         let mut batches = Vec::new();
         while let Some(batch) = rows.try_next().await? {
             let batch = compact_views(&batch)?;
             reservation.try_grow(footprint.add_batch(&batch))?;
             batches.push(batch);
         }
-        Ok(Arc::new(Buffered { batches, _reservation: reservation }))
+        Ok(Arc::new(Buffered {
+            batches,
+            _reservation: reservation,
+        }))
     };
     caught(buffer).await?
 }

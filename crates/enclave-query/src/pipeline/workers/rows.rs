@@ -1,4 +1,5 @@
-//! One partition on its way between two enclaves. It ends with its count of rows, and is an error without it.
+//! One partition on its way between two enclaves. It ends with its count of rows, and is an error
+//! without it.
 
 use std::io;
 use std::sync::Arc;
@@ -30,18 +31,37 @@ struct Receiver {
 }
 
 /// Starts a partition of a task on another worker.
-pub(super) async fn fetch(team: &Arc<Team>, index: usize, task: TaskId, partition: usize) -> Result<Batches> {
-    let replies = team.ask(index, &Request::Rows { task, partition }, None).await?;
-    let receiver = Receiver { team: team.clone(), index, replies, decoder: StreamDecoder::new(), rows: 0 };
+pub(super) async fn fetch(
+    team: &Arc<Team>,
+    index: usize,
+    task: TaskId,
+    partition: usize,
+) -> Result<Batches> {
+    let replies = team
+        .ask(index, &Request::Rows { task, partition }, None)
+        .await?;
+    let receiver = Receiver {
+        team: team.clone(),
+        index,
+        replies,
+        decoder: StreamDecoder::new(),
+        rows: 0,
+    };
     let batches = stream::try_unfold(Box::new(receiver), |mut receiver| async {
         Ok(receiver.next().await?.map(|batch| (batch, receiver)))
     });
     Ok(batches.fuse().boxed())
 }
 
-/// Sends the batches, and returns how many rows they had. The outer error is the link's, and the inner the query's.
-pub(super) async fn send(mut batches: Batches, to: &mut Outgoing, sent: &AtomicU64) -> io::Result<Result<u64>> {
-    let (mut writer, mut rows) = (None, 0);
+/// Sends the batches, and returns how many rows they had. The outer error is the link's, and the
+/// inner the query's.
+pub(super) async fn send(
+    mut batches: Batches,
+    to: &mut Outgoing,
+    sent: &AtomicU64,
+) -> io::Result<Result<u64>> {
+    let mut writer = None;
+    let mut rows = 0;
     loop {
         let encode = |batch: RecordBatch| {
             rows += batch.num_rows() as u64;
@@ -53,7 +73,11 @@ pub(super) async fn send(mut batches: Batches, to: &mut Outgoing, sent: &AtomicU
             writer.write(&compact_views(&batch)?)?;
             Ok(std::mem::take(writer.get_mut()))
         };
-        let bytes = match batches.try_next().await.and_then(|batch| batch.map(encode).transpose()) {
+        let bytes = match batches
+            .try_next()
+            .await
+            .and_then(|batch| batch.map(encode).transpose())
+        {
             Ok(Some(bytes)) => bytes,
             Ok(None) => return Ok(Ok(rows)),
             Err(error) => return Ok(Err(error)),
@@ -68,11 +92,24 @@ pub(super) async fn send(mut batches: Batches, to: &mut Outgoing, sent: &AtomicU
 
 impl Receiver {
     async fn next(&mut self) -> Result<Option<RecordBatch>> {
-        let Self { team, index, replies, decoder, rows } = self;
-        let unfit = |what| Error::new(Kind::Integrity, format_args!("worker {} sent {what}", team.address(*index)));
+        let Self {
+            team,
+            index,
+            replies,
+            decoder,
+            rows,
+        } = self;
+        let unfit = |what| {
+            Error::new(
+                Kind::Integrity,
+                format_args!("worker {} sent {what}", team.address(*index)),
+            )
+        };
         match team.reply(*index, replies).await? {
             Reply::Batch => {
-                let bytes = frame::read(replies, MAX_FRAME).await.map_err(|error| team.lost(*index, &error))?;
+                let bytes = frame::read(replies, MAX_FRAME)
+                    .await
+                    .map_err(|error| team.lost(*index, &error))?;
                 let mut bytes = Buffer::from_vec(bytes);
                 let batch = decoder.decode(&mut bytes)?.filter(|_| bytes.is_empty());
                 let batch = batch.ok_or_else(|| unfit("a frame that is not one batch"))?;

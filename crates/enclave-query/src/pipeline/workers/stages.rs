@@ -1,4 +1,5 @@
-//! Has `datafusion-distributed` cut a plan into stages, where that is worth it and gives the same answer.
+//! Has `datafusion-distributed` cut a plan into stages, where that is worth it and gives the same
+//! answer.
 
 use std::sync::Arc;
 
@@ -13,15 +14,15 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::memory::MemoryStream;
 use datafusion_distributed::{
-    BroadcastExec, DistributedExec, DistributedExt, RouteTasksEvent, RouteTasksEventResponse, SessionStateBuilderExt,
-    WorkerResolver, display_plan_ascii,
+    BroadcastExec, DistributedExec, DistributedExt, RouteTasksEvent, RouteTasksEventResponse,
+    SessionStateBuilderExt, WorkerResolver, display_plan_ascii,
 };
 use enclave_query_optimizer::worker_rules;
 use url::Url;
 
 use super::channel;
-use crate::grants::Grant;
 use crate::Result;
+use crate::grants::Grant;
 use crate::scan::{ScanPushdown, share};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -37,13 +38,17 @@ pub(super) struct Stages {
 #[derive(Clone)]
 struct WorkerUrls(Vec<Url>);
 
-/// Makes a `LIMIT` with no order choose its rows once. Each task of a join would otherwise choose others.
+/// Makes a `LIMIT` with no order choose its rows once. Each task of a join would otherwise choose
+/// others.
 #[derive(Debug)]
 struct LimitOnce;
 
 /// Whether the tables are large enough for workers, and the plan means the same on them.
 pub(super) fn may_split(plan: &LogicalPlan, grant: &Grant) -> Result<bool> {
-    if grant.tables().all(|table| table.manifest.rows() < share::FEWEST_ROWS) {
+    if grant
+        .tables()
+        .all(|table| table.manifest.rows() < share::FEWEST_ROWS)
+    {
         return Ok(false);
     }
     let mut is_splittable = true;
@@ -54,7 +59,8 @@ pub(super) fn may_split(plan: &LogicalPlan, grant: &Grant) -> Result<bool> {
             expression.apply(|part| {
                 // On workers such a subquery becomes a join, which would not fail on a second row.
                 if let datafusion::logical_expr::Expr::ScalarSubquery(scalar) = part {
-                    is_splittable &= !scalar.outer_ref_columns.is_empty() || is_one_row(&scalar.subquery);
+                    is_splittable &=
+                        !scalar.outer_ref_columns.is_empty() || is_one_row(&scalar.subquery);
                 }
                 Ok(TreeNodeRecursion::Continue)
             })
@@ -68,8 +74,13 @@ fn is_one_row(plan: &LogicalPlan) -> bool {
 }
 
 impl Stages {
-    /// `None` where one enclave is enough, and where planning fails: the attempt on one enclave then says why.
-    pub(super) async fn plan(plan: &LogicalPlan, state: &SessionState, workers: usize) -> Option<Self> {
+    /// `None` where one enclave is enough, and where planning fails: the attempt on one enclave
+    /// then says why.
+    pub(super) async fn plan(
+        plan: &LogicalPlan,
+        state: &SessionState,
+        workers: usize,
+    ) -> Option<Self> {
         if workers < 2 {
             return None;
         }
@@ -79,22 +90,42 @@ impl Stages {
             query => (query, false),
         };
         let logical = state.optimize(query).ok()?;
-        let plan = state.query_planner().create_physical_plan(&logical, &state).await.ok()?;
+        let plan = state
+            .query_planner()
+            .create_physical_plan(&logical, &state)
+            .await
+            .ok()?;
         let is_split = plan.exists(|node| Ok(node.is::<DistributedExec>())).ok()?;
         let plan = without_lone_broadcasts(plan).ok()?;
-        is_split.then(|| Self { plan, state, explained: is_explain.then_some(logical) })
+        is_split.then(|| Self {
+            plan,
+            state,
+            explained: is_explain.then_some(logical),
+        })
     }
 
     /// The result of `EXPLAIN`, if that is the statement.
     pub(super) fn explanation(&self) -> Result<Option<SendableRecordBatchStream>> {
-        let Some(logical) = &self.explained else { return Ok(None) };
-        let plans = [logical.display_indent().to_string(), display_plan_ascii(&*self.plan, false)];
+        let Some(logical) = &self.explained else {
+            return Ok(None);
+        };
+        let plans = [
+            logical.display_indent().to_string(),
+            display_plan_ascii(&*self.plan, false),
+        ];
         let columns: Vec<ArrayRef> = vec![
-            Arc::new(StringArray::from_iter_values(["logical_plan", "physical_plan"])),
+            Arc::new(StringArray::from_iter_values([
+                "logical_plan",
+                "physical_plan",
+            ])),
             Arc::new(StringArray::from_iter_values(plans)),
         ];
         let batch = RecordBatch::try_new(LogicalPlan::explain_schema(), columns)?;
-        Ok(Some(Box::pin(MemoryStream::try_new(vec![batch], LogicalPlan::explain_schema(), None)?)))
+        Ok(Some(Box::pin(MemoryStream::try_new(
+            vec![batch],
+            LogicalPlan::explain_schema(),
+            None,
+        )?)))
     }
 }
 
@@ -104,16 +135,26 @@ fn for_workers(state: &SessionState, workers: usize) -> datafusion::error::Resul
     // Stages are cut where partitions meet, so a plan with one partition would have none.
     options.execution.target_partitions = options.execution.target_partitions.max(2);
     // A filter that is made while the query runs cannot reach another enclave.
-    options.set("datafusion.optimizer.enable_dynamic_filter_pushdown", "false")?;
+    options.set(
+        "datafusion.optimizer.enable_dynamic_filter_pushdown",
+        "false",
+    )?;
 
-    let resolver = WorkerUrls((0..workers).map(channel::url).collect::<datafusion::error::Result<_>>()?);
+    let resolver = WorkerUrls(
+        (0..workers)
+            .map(channel::url)
+            .collect::<datafusion::error::Result<_>>()?,
+    );
     let urls = resolver.0.clone();
     // A worker that gets the same part of a table each time finds it in its cache.
     let in_order = move |stage: RouteTasksEvent<'_>| {
         (stage.task_count == urls.len()).then(|| Ok(RouteTasksEventResponse::new(urls.clone())))
     };
     let local = worker_rules(&ScanPushdown);
-    let rules = state.physical_optimizers().iter().filter(|rule| local.iter().all(|local| local.name() != rule.name()));
+    let rules = state
+        .physical_optimizers()
+        .iter()
+        .filter(|rule| local.iter().all(|local| local.name() != rule.name()));
     let builder = SessionStateBuilder::new_from_existing(state.clone())
         .with_config(config)
         .with_physical_optimizer_rules(rules.cloned().collect())
@@ -127,12 +168,15 @@ fn for_workers(state: &SessionState, workers: usize) -> datafusion::error::Resul
     Ok(builder.build())
 }
 
-/// A `BroadcastExec` ends as if it were whole when its input panics, as it does on a failed allocation. So none is ever
-/// run: this drops those with one consumer, and [`job`](super::job) stands in for the others.
+/// A `BroadcastExec` ends as if it were whole when its input panics, as it does on a failed
+/// allocation. So none is ever run: this drops those with one consumer, and [`job`](super::job)
+/// stands in for the others.
 fn without_lone_broadcasts(plan: Plan) -> datafusion::error::Result<Plan> {
     plan.transform_up(|node| {
         Ok(match node.downcast_ref::<BroadcastExec>() {
-            Some(broadcast) if broadcast.consumer_task_count() == 1 => Transformed::yes(broadcast.input().clone()),
+            Some(broadcast) if broadcast.consumer_task_count() == 1 => {
+                Transformed::yes(broadcast.input().clone())
+            }
             _ => Transformed::no(node),
         })
     })
@@ -149,10 +193,12 @@ impl PhysicalOptimizerRule for LimitOnce {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> datafusion::error::Result<Plan> {
         // The planner moves a limit above a broadcast only if it lies directly under the join.
         plan.transform_up(|node| {
-            Ok(match node.is::<CoalescePartitionsExec>() && node.fetch().is_some() {
-                true => Transformed::yes(Arc::new(CooperativeExec::new(node)) as _),
-                false => Transformed::no(node),
-            })
+            Ok(
+                match node.is::<CoalescePartitionsExec>() && node.fetch().is_some() {
+                    true => Transformed::yes(Arc::new(CooperativeExec::new(node)) as _),
+                    false => Transformed::no(node),
+                },
+            )
         })
         .data()
     }

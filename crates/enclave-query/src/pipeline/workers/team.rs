@@ -11,7 +11,8 @@ use super::link::{Incoming, Link};
 use crate::host::{Host, WorkerStream};
 use crate::{Error, Result};
 
-/// How long a worker may take to connect and answer a greeting, which may include a round trip to each broker.
+/// How long a worker may take to connect and answer a greeting, which may include a round trip to
+/// each broker.
 const GREETING_LIMIT: Duration = Duration::from_secs(20);
 
 pub(super) struct Team {
@@ -31,7 +32,12 @@ pub(super) struct Member {
 
 impl Team {
     pub(super) fn new(host: &'static Host, job: JobId, members: Vec<Member>) -> Self {
-        Self { host, job, members, fault: SetOnce::new() }
+        Self {
+            host,
+            job,
+            members,
+            fault: SetOnce::new(),
+        }
     }
 
     pub(super) fn size(&self) -> usize {
@@ -46,14 +52,27 @@ impl Team {
         self.members.iter().any(|member| member.key == key)
     }
 
-
-    pub(super) async fn ask(&self, index: usize, request: &Request, attachment: Option<&[u8]>) -> Result<Incoming> {
+    pub(super) async fn ask(
+        &self,
+        index: usize,
+        request: &Request,
+        attachment: Option<&[u8]>,
+    ) -> Result<Incoming> {
         let Member { address, key, link } = &self.members[index];
         let connect = || async {
             let stream = self.host.connect_worker(address, Some(*key)).await;
-            greet(self.host, address, stream.map_err(|error| lost(address, &error))?, &Hello::Peer(self.job)).await
+            greet(
+                self.host,
+                address,
+                stream.map_err(|error| lost(address, &error))?,
+                &Hello::Peer(self.job),
+            )
+            .await
         };
-        let link = link.get_or_try_init(connect).await.map_err(|error| self.blame(Fault::Worker(index), error))?;
+        let link = link
+            .get_or_try_init(connect)
+            .await
+            .map_err(|error| self.blame(Fault::Worker(index), error))?;
         let ask = async {
             let mut body = Vec::new();
             frame::send(&mut body, request).await?;
@@ -67,7 +86,10 @@ impl Team {
 
     /// The worker's next reply, unless that is a failure.
     pub(super) async fn reply(&self, index: usize, replies: &mut Incoming) -> Result<Reply> {
-        match frame::receive(replies, MAX_MESSAGE).await.map_err(|error| self.lost(index, &error))? {
+        match frame::receive(replies, MAX_MESSAGE)
+            .await
+            .map_err(|error| self.lost(index, &error))?
+        {
             Reply::Failed(failure, Some(fault)) => Err(self.blame(fault, failure.into())),
             Reply::Failed(failure, None) => Err(failure.into()),
             reply => Ok(reply),
@@ -77,7 +99,10 @@ impl Team {
     /// Blames a worker for an error on its link.
     pub(super) fn lost(&self, index: usize, error: &io::Error) -> Error {
         let Member { address, link, .. } = &self.members[index];
-        self.blame(Fault::Worker(index), lost(address, link.get().and_then(Link::ended).unwrap_or(error)))
+        self.blame(
+            Fault::Worker(index),
+            lost(address, link.get().and_then(Link::ended).unwrap_or(error)),
+        )
     }
 
     /// Only the first fault is kept: the later ones follow from it.
@@ -96,7 +121,12 @@ impl Team {
 }
 
 /// Says who asks, and turns the connection into a link if the worker agrees.
-pub(super) async fn greet(host: &Host, address: &str, mut stream: WorkerStream, hello: &Hello) -> Result<Link> {
+pub(super) async fn greet(
+    host: &Host,
+    address: &str,
+    mut stream: WorkerStream,
+    hello: &Hello,
+) -> Result<Link> {
     let greet = async {
         frame::send(&mut stream, hello).await?;
         match frame::receive::<Result<(), Failure>>(&mut stream, MAX_MESSAGE).await? {
@@ -105,15 +135,21 @@ pub(super) async fn greet(host: &Host, address: &str, mut stream: WorkerStream, 
         }
     };
     let greeted = tokio::time::timeout(GREETING_LIMIT, greet).await;
-    greeted.unwrap_or_else(|late| Err(late.into())).map_err(|error| lost(address, &error))?
+    greeted
+        .unwrap_or_else(|late| Err(late.into()))
+        .map_err(|error| lost(address, &error))?
 }
 
 /// TLS reports bytes that were changed, repeated or left out as invalid data.
 pub(super) fn lost(address: &str, error: &io::Error) -> Error {
     match error.kind() {
-        io::ErrorKind::InvalidData => {
-            Error::new(Kind::Integrity, format_args!("the connection to worker {address} was tampered with: {error}"))
-        }
-        _ => Error::new(Kind::Unavailable, format_args!("worker {address} was lost: {error}")),
+        io::ErrorKind::InvalidData => Error::new(
+            Kind::Integrity,
+            format_args!("the connection to worker {address} was tampered with: {error}"),
+        ),
+        _ => Error::new(
+            Kind::Unavailable,
+            format_args!("worker {address} was lost: {error}"),
+        ),
     }
 }

@@ -16,10 +16,10 @@ use tokio::sync::watch;
 use super::job::{Job, Role};
 use super::team::{Member, Team};
 use super::{channel, link, recruit};
-use crate::pipeline::resources::Resources;
-use crate::scan::Meter;
 use crate::host::AcceptedStream;
+use crate::pipeline::resources::Resources;
 use crate::pipeline::settings::{self, TIME_ZONE};
+use crate::scan::Meter;
 use crate::{Error, Result};
 
 const HELLO_LIMIT: Duration = Duration::from_secs(10);
@@ -50,11 +50,14 @@ struct Admitted {
 
 impl Worker {
     pub(crate) fn new(resources: Arc<Resources>) -> Self {
-        Self { resources, jobs: Arc::default() }
+        Self {
+            resources,
+            jobs: Arc::default(),
+        }
     }
 
-    /// Serves a connection to its end. `peer` is the key that it proved to hold, and `vouched` is called once the
-    /// brokers are known to name that key.
+    /// Serves a connection to its end. `peer` is the key that it proved to hold, and `vouched` is
+    /// called once the brokers are known to name that key.
     pub fn serve(
         &self,
         stream: AcceptedStream,
@@ -70,14 +73,35 @@ impl Worker {
         peer: PublicKey,
         vouched: impl FnOnce(),
     ) -> io::Result<()> {
-        let admitted = match tokio::time::timeout(HELLO_LIMIT, frame::receive(&mut stream, MAX_MESSAGE)).await?? {
-            Hello::Coordinator(order) => self.take_job(order, peer).await,
-            Hello::Peer(id) => self.admit_peer(id, peer),
+        let admitted =
+            match tokio::time::timeout(HELLO_LIMIT, frame::receive(&mut stream, MAX_MESSAGE))
+                .await??
+            {
+                Hello::Coordinator(order) => self.take_job(order, peer).await,
+                Hello::Peer(id) => self.admit_peer(id, peer),
+            };
+        frame::send(
+            &mut stream,
+            &admitted
+                .as_ref()
+                .map(drop)
+                .map_err(|error| Failure::from(error.clone())),
+        )
+        .await?;
+        let Ok(Admitted {
+            job,
+            mut ended,
+            guard,
+        }) = admitted
+        else {
+            return Ok(());
         };
-        frame::send(&mut stream, &admitted.as_ref().map(drop).map_err(|error| Failure::from(error.clone()))).await?;
-        let Ok(Admitted { job, mut ended, guard }) = admitted else { return Ok(()) };
         vouched();
-        let role = if guard.is_some() { Role::Coordinator } else { Role::Peer };
+        let role = if guard.is_some() {
+            Role::Coordinator
+        } else {
+            Role::Peer
+        };
         tokio::select! {
             served = link::serve(stream, |body, to| job.clone().answer(role, body, to)) => served,
             _ = ended.changed() => Ok(()),
@@ -85,10 +109,19 @@ impl Worker {
     }
 
     async fn take_job(&self, order: Order, sender: PublicKey) -> Result<Admitted> {
-        let refused = |cause: &str| Error::new(Kind::Refused, format_args!("a worker refused the job: {cause}"));
-        let (resources, meter) = (&self.resources, Meter::start());
+        let refused = |cause: &str| {
+            Error::new(
+                Kind::Refused,
+                format_args!("a worker refused the job: {cause}"),
+            )
+        };
+        let resources = &self.resources;
+        let meter = Meter::start();
         let (grant, parties) = resources.owners.join(&order.grants).await?;
-        let own = parties.workers.iter().position(|key| Some(*key) == resources.host.key());
+        let own = parties
+            .workers
+            .iter()
+            .position(|key| Some(*key) == resources.host.key());
         let (Some(own), true) = (own, parties.coordinator == sender) else {
             return Err(refused("the grant names another coordinator"));
         };
@@ -98,17 +131,41 @@ impl Worker {
 
         let execution = resources.execution(grant, meter);
         let mut state = resources.state.clone();
-        settings::apply(&mut state, &order.time_zone.map(|zone| (TIME_ZONE.to_owned(), zone)).into_iter().collect())?;
-        *state.config_mut() = state.config().clone().with_batch_size(order.batch_size.max(1));
+        settings::apply(
+            &mut state,
+            &order
+                .time_zone
+                .map(|zone| (TIME_ZONE.to_owned(), zone))
+                .into_iter()
+                .collect(),
+        )?;
+        *state.config_mut() = state
+            .config()
+            .clone()
+            .with_batch_size(order.batch_size.max(1));
         if order.is_frugal {
             resources.cache.shrink_to(0);
             settings::use_low_memory_plan(state.config_mut());
         }
-        let member = |(address, key)| Member { address, key, link: Default::default() };
-        let members = order.addresses.into_iter().zip(parties.workers).map(member).collect();
+        let member = |(address, key)| Member {
+            address,
+            key,
+            link: Default::default(),
+        };
+        let members = order
+            .addresses
+            .into_iter()
+            .zip(parties.workers)
+            .map(member)
+            .collect();
         let job = Arc::new_cyclic(|job| {
             let team = Arc::new(Team::new(resources.host, order.job, members));
-            channel::install(state.config_mut(), &execution, &team, Some((own, job.clone())));
+            channel::install(
+                state.config_mut(),
+                &execution,
+                &team,
+                Some((own, job.clone())),
+            );
             Job::new(team, execution, state)
         });
         let (running, ended) = watch::channel(());
@@ -116,14 +173,26 @@ impl Worker {
             Entry::Occupied(_) => return Err(refused("the coordinator lists it twice")),
             Entry::Vacant(entry) => entry.insert((job.clone(), running)),
         };
-        Ok(Admitted { job, ended, guard: Some(JobGuard { worker: self.clone(), id: order.job }) })
+        Ok(Admitted {
+            job,
+            ended,
+            guard: Some(JobGuard {
+                worker: self.clone(),
+                id: order.job,
+            }),
+        })
     }
 
     fn admit_peer(&self, id: JobId, peer: PublicKey) -> Result<Admitted> {
         let jobs = self.jobs();
         let found = jobs.get(&id).filter(|(job, _)| job.team.has(peer));
-        let (job, running) = found.ok_or_else(|| Error::new(Kind::Refused, "no job of this worker names that peer"))?;
-        Ok(Admitted { job: job.clone(), ended: running.subscribe(), guard: None })
+        let (job, running) = found
+            .ok_or_else(|| Error::new(Kind::Refused, "no job of this worker names that peer"))?;
+        Ok(Admitted {
+            job: job.clone(),
+            ended: running.subscribe(),
+            guard: None,
+        })
     }
 
     fn jobs(&self) -> MutexGuard<'_, Jobs> {
