@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use enclave_query_sdk::{Run, TARGET};
 
-use crate::project::{ENCLAVE_PACKAGES, IMAGES, Project, SERVICE};
+use crate::project::{ENCLAVE_PACKAGES, IMAGES, Project};
 use crate::tools::{self, Tool};
 
 pub(crate) fn test(on_hardware: bool, filters: &[&str]) -> Result<()> {

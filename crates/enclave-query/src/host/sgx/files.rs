@@ -58,7 +58,7 @@ impl Host {
 
     pub(crate) fn remove_spill(&self, file: u64) {
         let _inside = self.runtime.enter();
-        self.ring.call_detached(Operation::RemoveSpill(number));
+        self.ring.call_detached(Operation::RemoveSpill(file));
     }
 }
 
