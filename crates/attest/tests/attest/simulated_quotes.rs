@@ -145,7 +145,7 @@ fn the_evidence_has_the_interoperable_form() {
     assert!(
         claims.starts_with(
             &[
-                &b"\xa2\x6bpubkey-hash\x58\x24\x82\x01\x58\x20"[..],
+                &b"\xa3\x6bpubkey-hash\x58\x24\x82\x01\x58\x20"[..],
                 key.as_ref()
             ]
             .concat()

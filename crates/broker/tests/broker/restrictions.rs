@@ -17,7 +17,7 @@ async fn an_enclave_gets_only_the_grants_whose_restrictions_it_enforces() {
     let clinic = Clinic::start().await;
     let query: Query = toml::from_str("sql = 'SELECT 1'\nanalysts = ['finance']").unwrap();
     clinic
-        .edit(|policy| policy.add_analyst("intern", INTERN, "people(id),secrets".parse().unwrap()));
+        .edit(|policy| policy.add_analyst("intern", INTERN, "people.id,secrets".parse().unwrap()));
     clinic.edit(|policy| policy.approve_query(&name("q"), &query));
     let connect = async |enforced| {
         clinic

@@ -77,7 +77,7 @@ async fn the_rest(profile: Profile, identity: Identity) -> Result<()> {
     ];
     let _ = [Kind::Connection, Kind::Configuration, Kind::Internal];
 
-    let token = "a token that is long enough to be taken";
+    let token = "a-token-that-is-long-enough";
     let proxy = Proxy::bind(([127, 0, 0, 1], 0).into(), token, profile, identity).await?;
     assert!(proxy.address().ip().is_loopback());
     drop(proxy.run());
