@@ -24,12 +24,6 @@ pub(super) async fn start(
     mut granted: Granted,
     disclosure: Disclosure,
 ) -> Result<Running> {
-    // `EXPLAIN` would give an error in planning as a row, where it could not be withheld.
-    if let LogicalPlan::Explain(explain) = &plan
-        && !disclosure.shows_files()
-    {
-        granted.state.create_physical_plan(&explain.plan).await?;
-    }
     // Workers lack a program's own functions.
     let may_use_workers = disclosure.allows_workers() && !resources.has_own_functions;
     let pool = granted.state.runtime_env().memory_pool.clone();

@@ -133,12 +133,12 @@ impl TableProvider for Table {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        if let Some(execution) = state.config().get_extension() {
-            return Ok(self
-                .plan(execution, state, projection, filters, limit)
-                .await?);
-        }
-        let execution = self.own_execution().await?;
+        let execution = match state.config().get_extension() {
+            Some(execution) => execution,
+            None => self.own_execution().await?,
+        };
+        // `EXPLAIN` gives an error in planning as a row, and a data frame may run by itself. So this
+        // error cannot wait for the step that releases the result.
         let disclosure = Disclosure::Everything.under(&execution.grant);
         Ok(disclosure
             .guard(self.plan(execution, state, projection, filters, limit))
