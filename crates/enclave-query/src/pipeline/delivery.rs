@@ -40,7 +40,7 @@ pub(crate) async fn deliver(
         ),
     };
     Disclosure::of_purpose(&session.purpose)
-        .guard(write(session, request, to))
+        .guard(Box::pin(write(session, request, to)))
         .await
 }
 

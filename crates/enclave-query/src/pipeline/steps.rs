@@ -29,7 +29,8 @@ pub(super) fn start_statement(
 
         let disclosure = disclosure.under(&granted.execution.grant);
         let running = run::start(&session.resources, plan, granted, disclosure);
-        disclosure.release(running).await
+        disclosure.release(running.boxed()).await
     };
-    disclosure.guard(steps).boxed()
+    // Each future that holds another holds it twice over, and all of it passes through the stack.
+    disclosure.guard(steps.boxed()).boxed()
 }
