@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use enclave_query_sdk::{Run, TARGET};
 
-use crate::project::{ENCLAVE_PACKAGES, IMAGES, Project};
+use crate::project::{ENCLAVE_PACKAGES, IMAGES, PROBE, Project};
 use crate::tools::{self, Tool};
 
 pub(crate) fn test(on_hardware: bool, filters: &[&str]) -> Result<()> {
@@ -93,6 +93,21 @@ pub(crate) fn lint() -> Result<()> {
         .cargo(&["clippy", "--release", "--target", TARGET])
         .args(packages)
         .args(strict)
+        .run()
+}
+
+pub(crate) fn sql(arguments: &[&str]) -> Result<()> {
+    let project = Project::set_up()?;
+    let path = tools::path(&project, &[Tool::Python])?;
+    project.build_images(&[PROBE])?;
+    let mut python = project.command("python3");
+    python
+        .arg("tests/python/check_sql")
+        .arg(project.host_program("enclave-query"));
+    python
+        .arg(project.images().join("probe.sgxs"))
+        .args(arguments)
+        .env("PATH", path)
         .run()
 }
 

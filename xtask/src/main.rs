@@ -32,6 +32,7 @@ Usage: cargo xtask COMMAND
   dist                        write dist/ and its tarball
   setup                       prepare the enclave target, and build the command and the images
   check-memory [--help]       run TPC-H with a heap that is far smaller than the data
+  check-sql [--help]          compare random queries on random tables with DuckDB
   check-tpcds [--help]        compare the 99 TPC-DS queries with DuckDB
   check-embedding             follow docs/embedding.md in a new crate
   check-reproducible          build the service again from nothing, elsewhere, and compare measurements";
@@ -71,6 +72,7 @@ fn main() -> Result<()> {
             drive(&[&["memory"], rest].concat(), &[Tool::Python])
         }
         ["check-tpcds", ref rest @ ..] => drive(&[&["tpcds"], rest].concat(), &[Tool::Tpcds]),
+        ["check-sql", ref rest @ ..] => checks::sql(rest),
         ["check-embedding"] => checks::embedding(),
         ["check-reproducible"] => checks::reproducible(),
         ["help" | "--help" | "-h"] => {

@@ -73,7 +73,9 @@ fn filter_of(node: &Plan) -> Option<(Arc<dyn PhysicalExpr>, Vec<usize>)> {
     let join = node.downcast_ref::<HashJoinExec>()?;
     let is_plain = join.mode == PartitionMode::CollectLeft
         && join.null_equality == NullEquality::NullEqualsNothing
-        && !join.null_aware;
+        && !join.null_aware
+        // The filter's bounds of a nested key order its nulls otherwise than its comparisons do.
+        && join.on.iter().all(|(key, _)| key.data_type(&join.left.schema()).is_ok_and(|kind| !kind.is_nested()));
     let filter = join
         .dynamic_expressions_produced()
         .pop()

@@ -1,26 +1,44 @@
-//! In the enclave: our optimizer rules and expressions. They know DataFusion, and nothing of
+//! In the enclave: turns SQL into a right and fast plan. It knows DataFusion, and nothing of
 //! grants, keys or the host.
 //!
-//! [`physical_rules`] lists them in order. Each has a file that is named for what it does.
+//! [`plan_statement`] corrects a statement's syntax. [`session_state`] lists the passes over a plan
+//! in order. Each has a file that is named for what it does.
 #![forbid(unsafe_code)]
 
-mod adaptive_filter;
+// The passes that make an answer right.
+mod aggregates;
+mod coercion;
+mod guards;
+mod repairs;
+mod set_operations;
+mod subqueries;
+mod syntax;
+
+// The passes that make it fast, or let it be cancelled.
 mod build_sides;
-mod cardinality;
 mod decimals;
-mod estimate;
 mod grouping;
 mod join_filters;
 mod join_sides;
-mod kernels;
-mod passes;
-mod plan;
 mod predicates;
-mod pushdown;
-mod selectivity;
-mod views;
 mod yielding;
 
-pub use crate::passes::{Passes, PhysicalRule, physical_rules, worker_rules};
+// What they are made of.
+mod adaptive_filter;
+mod cardinality;
+mod estimate;
+mod functions;
+mod kernels;
+mod logical;
+mod passes;
+mod plan;
+mod pushdown;
+mod selectivity;
+mod types;
+mod views;
+
+pub use crate::functions::internal_functions;
+pub use crate::passes::{Passes, PhysicalRule, session_state, worker_rules};
 pub use crate::pushdown::{Conjunct, Pushdown};
+pub use crate::syntax::plan_statement;
 pub use crate::views::compact as compact_views;

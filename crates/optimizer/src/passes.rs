@@ -1,19 +1,32 @@
 //! Every pass, in order.
 
+use std::fmt;
 use std::sync::Arc;
 
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
+use datafusion::functions::datetime::now::NowFunc;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 
-use crate::Pushdown;
 use crate::build_sides::BuildSides;
 use crate::decimals::Decimals;
+use crate::functions::{Extreme, Sum};
 use crate::grouping::Grouping;
 use crate::join_filters::JoinFilters;
 use crate::join_sides::JoinSides;
 use crate::predicates::Predicates;
+use crate::repairs::{Repairs, SafeProjectionPushdown};
+use crate::syntax::{Sampling, UTC, ZonedDifference};
 use crate::yielding::Yielding;
+use crate::{Pushdown, coercion, guards, set_operations, subqueries};
 
 /// One pass over a physical plan.
 pub type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -27,20 +40,74 @@ pub enum Passes {
     Required,
 }
 
-/// DataFusion's rules for a physical plan, with ours among them.
-pub fn physical_rules(passes: Passes, pushdown: &'static dyn Pushdown) -> Vec<PhysicalRule> {
-    let mut rules = PhysicalOptimizer::new().rules;
+/// One pass over a logical plan, before DataFusion optimizes it.
+struct Analysis(
+    &'static str,
+    fn(LogicalPlan, &ConfigOptions) -> Result<LogicalPlan>,
+);
+
+/// Builds a state with DataFusion's functions and rules, and ours among them.
+pub fn session_state(
+    builder: SessionStateBuilder,
+    passes: Passes,
+    pushdown: &'static dyn Pushdown,
+) -> Result<SessionState> {
+    let mut builder = builder
+        .with_default_features()
+        .with_analyzer_rules(analyzer_rules())
+        .with_relation_planners(vec![Arc::new(Sampling)])
+        .with_physical_optimizer_rules(physical_rules(passes, pushdown));
+    builder
+        .expr_planners()
+        .get_or_insert_default()
+        .insert(0, Arc::new(ZonedDifference));
+    let mut state = builder.build();
+    for function in [Sum::udaf(), Extreme::min(), Extreme::max()] {
+        state.register_udaf(function)?;
+    }
+    // With no zone, it would be taken for a local time beside a column that has one.
+    let mut options = (**state.config_options()).clone();
+    options
+        .execution
+        .time_zone
+        .get_or_insert_with(|| UTC.to_owned());
+    state.register_udf(Arc::new(NowFunc::new_with_config(&options).into()))?;
+    Ok(state)
+}
+
+fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
+    vec![
+        Arc::new(Analysis("set_operations", |plan, _| {
+            set_operations::count_duplicates(plan)
+        })),
+        Arc::new(Analysis("subqueries", |plan, _| subqueries::unnest(plan))),
+        Arc::new(ResolveGroupingFunction::new()),
+        Arc::new(Analysis("type_coercion", coercion::coerce)),
+        Arc::new(Analysis("guards", |plan, _| guards::guard(plan))),
+    ]
+}
+
+fn physical_rules(passes: Passes, pushdown: &'static dyn Pushdown) -> Vec<PhysicalRule> {
+    let mut rules: Vec<PhysicalRule> = Vec::new();
+    for rule in PhysicalOptimizer::new().rules {
+        match rule.name() {
+            // It finds a filter's columns below a join by their names, and so may take the other
+            // side's. The logical optimizer has pushed filters already.
+            name if name == FilterPushdown::new().name() => {}
+            name if name == ProjectionPushdown::new().name() => {
+                rules.push(Arc::new(SafeProjectionPushdown))
+            }
+            name if name == JoinSelection::new().name() && passes == Passes::All => {
+                rules.extend([rule, Arc::new(JoinSides)]);
+            }
+            _ => rules.push(rule),
+        }
+    }
     if passes == Passes::All {
-        let selection = rules
-            .iter()
-            .position(|rule| rule.name() == JoinSelection::new().name());
-        rules.insert(
-            selection.map_or(0, |selection| selection + 1),
-            Arc::new(JoinSides),
-        );
         rules.push(Arc::new(JoinFilters(pushdown)));
         rules.extend(worker_rules(pushdown));
     }
+    rules.push(Arc::new(Repairs));
     rules.push(Arc::new(Yielding));
     rules
 }
@@ -53,4 +120,20 @@ pub fn worker_rules(pushdown: &'static dyn Pushdown) -> [PhysicalRule; 4] {
         Arc::new(BuildSides),
         Arc::new(Grouping),
     ]
+}
+
+impl AnalyzerRule for Analysis {
+    fn analyze(&self, plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+        (self.1)(plan, config)
+    }
+
+    fn name(&self) -> &str {
+        self.0
+    }
+}
+
+impl fmt::Debug for Analysis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.0)
+    }
 }

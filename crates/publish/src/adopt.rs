@@ -241,13 +241,14 @@ fn schema(entries: &[Entry], files: &mut [Examined], progress: &dyn Progress) ->
     }
     let wrong: BTreeSet<_> = files
         .iter()
-        .flat_map(|examined| &examined.far_timestamps)
+        .flat_map(|examined| &examined.misread)
         .cloned()
         .collect();
     for name in &wrong {
         progress.notice(&format!(
-            "the column {name:?} is left out: it has INT96 timestamps before 1677 or after 2262, which the enclave \
-             would read wrongly. To keep it, write it as TIMESTAMP_MICROS"
+            "the column {name:?} is left out: it has INT96 timestamps before 1677 or after 2262, or intervals with \
+             months, which the enclave would read wrongly. To keep it, write timestamps as TIMESTAMP_MICROS, or \
+             `publish` the table"
         ));
     }
     let all = known.into_schema();

@@ -87,6 +87,8 @@ pub(crate) fn partition<'a>(folders: impl Iterator<Item = &'a str>) -> Result<Pa
                 "the escapes in its folder {name}={value} are not UTF-8"
             )),
         };
+        // DuckDB's folder for null.
+        let value = if value == "NULL" { NULL } else { value };
         set(&mut partition, decode(name)?, &decode(value)?)?;
     }
     Ok(partition)

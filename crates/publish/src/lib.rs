@@ -12,6 +12,7 @@ mod csv;
 mod error;
 mod gc;
 mod int96;
+mod intervals;
 mod lake;
 mod parallel;
 mod publish;

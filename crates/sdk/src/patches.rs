@@ -11,7 +11,11 @@ use crate::{Cache, Run, vendor};
 /// Each crate's name, version and patch.
 const PATCHES: [(&str, &str, &str); 4] = [
     // Only this one is not needed to build for the target. It shortens the build.
-    ("datafusion-expr", "55.3.0", include_str!("../patches/datafusion-expr-55.3.0.patch")),
+    (
+        "datafusion-expr",
+        "55.3.0",
+        include_str!("../patches/datafusion-expr-55.3.0.patch"),
+    ),
     (
         "datafusion-distributed",
         "4.0.0",

@@ -247,6 +247,25 @@ fn an_approved_query_is_delivered_only_where_every_owner_allows() {
 }
 
 #[test]
+fn a_recipient_that_is_no_source_holds_its_own_cap() {
+    let pair = Pair::start();
+    let service = pair.serve();
+    let [shop, news] = pair.folders();
+    let sql = "SELECT count(*) AS views FROM news.views";
+    approve(news, "q", sql, &[]);
+    approve(shop, "q", sql, &["--max-runs=2"]);
+    news.run(["delivery", "allow", "--to=shop", "--queries=q"])
+        .success();
+    shop.run(["delivery", "allow", "--into=results", "--queries=q"])
+        .success();
+    let run = || service.sql(&["--query", "q", "--deliver", "shop.results"]);
+    run().success();
+    run().success();
+    run().failure(3, "owner shop: query q: \"alice\" has reached its cap of 2");
+    assert_eq!(history(shop).len(), 2);
+}
+
+#[test]
 fn a_host_that_tampers_with_a_delivery_causes_an_error_at_its_commit_or_its_first_read() {
     let pair = allowed();
     let shop = &pair.shop.folder;

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
-use enclave_query_tests::folder::{Folder, Outcome};
-use enclave_query_tests::probe::Site;
+use enclave_query_tests::folder::{Folder, Outcome, program};
+use enclave_query_tests::probe::{Site, image};
 use rand::prelude::{IndexedRandom, Rng, SeedableRng, StdRng};
 
 /// Each table's rows, and the share of its cells that are not null. The scan tests the codes of a
@@ -161,4 +161,16 @@ fn the_enclave_agrees_with_stock_datafusion() {
         "{pruned} plans pruned, and {filtered} had a join's filter"
     );
     assert!(fused > 100, "{fused} plans filtered in the scan");
+}
+
+/// A slice of `cargo xtask check-sql`.
+#[test]
+fn the_enclave_agrees_with_duckdb() {
+    let folder = Folder::empty();
+    let mut check = folder.python("check_sql");
+    check
+        .arg(program())
+        .arg(image("probe.sgxs"))
+        .args(["--queries", "300"]);
+    Outcome::of(&mut check).success();
 }

@@ -3,6 +3,7 @@
 
 mod adopt;
 mod aesm;
+mod answers;
 mod approved;
 mod attestation;
 mod client;

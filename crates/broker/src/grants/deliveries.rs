@@ -67,12 +67,18 @@ impl Grants {
                 format!("{sender} may not deliver to table {table}"),
             ));
         }
-        run.as_ref()
+        let query = run
+            .as_ref()
             .map(|run| self.check_run(rights, sql, run))
             .transpose()?;
         let state = || self.deliveries.get((origin.key, *number));
         let (schema, files, inputs) = match step {
-            Step::Offer => return Ok(Reply::Allowed),
+            Step::Offer => {
+                if let Some((run, query)) = run.as_ref().zip(query) {
+                    self.require_room(rights, run, query)?;
+                }
+                return Ok(Reply::Allowed);
+            }
             Step::NewFile => {
                 return self.new_file(&mut state().lock().unwrap_or_else(PoisonError::into_inner));
             }
@@ -116,6 +122,12 @@ impl Grants {
             inputs: Vec::new(),
             adoption: None,
         };
+        // A grant has counted the run if it read a table of this owner's, or none of anyone's.
+        let was_granted =
+            inputs.is_empty() || inputs.iter().any(|input| input.owner == *self.owner.name());
+        if let Some(run) = run.as_ref().filter(|_| !was_granted) {
+            self.count(rights, run)?;
+        }
         self.log(Event::Delivery, record)?;
         let may_commit = || self.owner.keyring().check_not_retired(&open.wrapper);
         let version = self

@@ -32,16 +32,7 @@ impl Grants {
         purpose: &Purpose,
     ) -> Result<(), Failure> {
         if let Some(run) = &purpose.run {
-            let query = self.check_run(rights, sql, run)?;
-            if let (Some(_), Some(analyst)) = (query.max_runs, rights.analyst) {
-                let times = self.owner.runs().times(&run.query, &analyst.to_string());
-                self.within_cap(
-                    rights,
-                    run,
-                    query,
-                    times.map(|times| query.has_room(&times)),
-                )?;
-            }
+            self.require_room(rights, run, self.check_run(rights, sql, run)?)?;
         }
         match &purpose.recipient {
             Some(recipient)
@@ -59,6 +50,25 @@ impl Grants {
             }
             _ => Ok(()),
         }
+    }
+
+    /// Refuses an analyst who has reached the query's cap, and counts nothing.
+    pub(super) fn require_room(
+        &self,
+        rights: &Rights<'_>,
+        run: &Run,
+        query: &Query,
+    ) -> Result<(), Failure> {
+        let (Some(_), Some(analyst)) = (query.max_runs, rights.analyst) else {
+            return Ok(());
+        };
+        let times = self.owner.runs().times(&run.query, &analyst.to_string());
+        self.within_cap(
+            rights,
+            run,
+            query,
+            times.map(|times| query.has_room(&times)),
+        )
     }
 
     /// Once this returns, the run is on the disk.

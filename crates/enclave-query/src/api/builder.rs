@@ -87,6 +87,13 @@ impl EngineBuilder {
         self
     }
 
+    /// For tests: gives every query the plan of a second attempt, with joins that sort.
+    #[doc(hidden)]
+    pub fn low_memory(mut self) -> Self {
+        self.0.is_low_memory = true;
+        self
+    }
+
     /// Makes the engine. The first one in a process starts the threads that all of them share, and
     /// gets a quote.
     pub fn build(self) -> Result<Engine> {

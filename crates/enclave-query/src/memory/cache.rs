@@ -19,8 +19,17 @@ pub(crate) struct Key {
     pub(crate) owner: Name,
     /// The digest of the file's block list.
     pub(crate) file: Digest,
-    /// A row group and a column of it, or `None` for the file's footer.
-    pub(crate) column: Option<(usize, FieldRef)>,
+    /// `None` for the file's footer.
+    pub(crate) column: Option<Column>,
+}
+
+/// The batches of one column of one row group.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct Column {
+    pub(crate) row_group: usize,
+    pub(crate) field: FieldRef,
+    /// A worker's coordinators may each have their own.
+    pub(crate) batch_size: usize,
 }
 
 pub(crate) struct Cache {

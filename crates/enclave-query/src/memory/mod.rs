@@ -4,6 +4,6 @@ mod cache;
 mod pool;
 mod spill;
 
-pub(crate) use self::cache::{Cache, Key as CacheKey};
+pub(crate) use self::cache::{Cache, Column as CachedColumn, Key as CacheKey};
 pub(crate) use self::pool::{Pool, budget};
 pub(crate) use self::spill::SpillFiles;

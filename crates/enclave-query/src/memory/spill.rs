@@ -8,7 +8,8 @@ use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::ops::Range;
 use std::pin::Pin;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU64, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
@@ -34,8 +35,11 @@ struct File {
     host: &'static Host,
     number: u64,
     key: LessSafeKey,
-    /// Where each written chunk lies.
+    /// Where each chunk lies.
     chunks: Mutex<Vec<Range<u64>>>,
+    /// How many of them the host has stored. A reader that follows the writer must not ask for
+    /// more.
+    stored: AtomicUsize,
 }
 
 struct Handle(Arc<File>);
@@ -67,6 +71,7 @@ impl TempFileFactory for SpillFiles {
             number,
             key,
             chunks: Mutex::default(),
+            stored: AtomicUsize::new(0),
         }))))
     }
 }
@@ -85,6 +90,7 @@ impl SpillFile for Handle {
             let chunks: Vec<_> = file
                 .chunks()
                 .iter()
+                .take(file.stored.load(Acquire))
                 .skip(first)
                 .take(CHUNKS_PER_READ)
                 .cloned()
@@ -175,7 +181,9 @@ impl Writer {
         let excess = self.in_flight.len().saturating_sub(in_flight);
         self.in_flight
             .drain(..excess)
-            .try_for_each(SpillWrite::wait)
+            .try_for_each(SpillWrite::wait)?;
+        self.file.stored.fetch_add(excess, Release);
+        Ok(())
     }
 }
 

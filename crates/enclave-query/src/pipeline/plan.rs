@@ -6,6 +6,7 @@ use std::sync::Arc;
 use chrono::DateTime;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
+use enclave_query_optimizer::plan_statement;
 use enclave_query_protocol::Kind;
 
 use super::names::{Names, tables_in};
@@ -34,8 +35,8 @@ pub(super) async fn logical_plan(
             let statement = parse::statement(&session.resources.state, sql)?;
             let references = parse::references(&session.resources.state, &statement)?;
             let names = Names::resolve(session, &references).await?;
-            let granted = grant_names(session, sql, names).await?;
-            let plan = granted.state.statement_to_plan(statement).await?;
+            let mut granted = grant_names(session, sql, names).await?;
+            let plan = plan_statement(&mut granted.state, statement).await?;
             limits::check_plan(&plan)?;
             Ok((plan, granted))
         }

@@ -12,7 +12,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 use datafusion::prelude::SessionConfig;
-use enclave_query_optimizer::{Passes, physical_rules};
+use enclave_query_optimizer::{Passes, session_state};
 use enclave_query_protocol::Kind;
 
 use super::limits;
@@ -56,6 +56,7 @@ pub(crate) struct Options {
     pub(crate) aggregates: Vec<AggregateUDF>,
     pub(crate) windows: Vec<WindowUDF>,
     pub(crate) is_plain: bool,
+    pub(crate) is_low_memory: bool,
 }
 
 pub(super) fn state(
@@ -84,17 +85,18 @@ pub(super) fn state(
     if options.is_plain {
         config.set_extension(Arc::new(PlainPath));
     }
+    if options.is_low_memory {
+        use_low_memory_plan(&mut config);
+    }
     let passes = if options.is_plain {
         Passes::Required
     } else {
         Passes::All
     };
-    let mut state = SessionStateBuilder::new()
+    let builder = SessionStateBuilder::new()
         .with_config(config)
-        .with_default_features()
-        .with_physical_optimizer_rules(physical_rules(passes, &ScanPushdown))
-        .with_runtime_env(runtime.build_arc()?)
-        .build();
+        .with_runtime_env(runtime.build_arc()?);
+    let mut state = session_state(builder, passes, &ScanPushdown)?;
     for function in options.scalars {
         state.register_udf(Arc::new(function))?;
     }

@@ -137,8 +137,8 @@ impl TableProvider for Table {
             Some(execution) => execution,
             None => self.own_execution().await?,
         };
-        // `EXPLAIN` gives an error in planning as a row, and a data frame may run by itself. So this
-        // error cannot wait for the step that releases the result.
+        // `EXPLAIN` gives an error in planning as a row, and a data frame may run by itself. So
+        // this error cannot wait for the step that releases the result.
         let disclosure = Disclosure::Everything.under(&execution.grant);
         Ok(disclosure
             .guard(self.plan(execution, state, projection, filters, limit))

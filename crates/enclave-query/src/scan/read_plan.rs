@@ -11,12 +11,12 @@ use datafusion::arrow::error::ArrowError;
 use datafusion::common::ScalarValue;
 use datafusion::parquet::file::metadata::ColumnChunkMetaData;
 use enclave_query_dataset::BLOCK_SIZE;
-use enclave_query_pages::Packed;
+use enclave_query_pages::{Packed, stored_intervals};
 
 use super::Scan;
 use super::part::Part;
 use crate::Result;
-use crate::memory::CacheKey;
+use crate::memory::{CacheKey, CachedColumn};
 
 pub(super) struct ReadPlan {
     pub(super) part: Part,
@@ -84,7 +84,11 @@ impl ReadPlan {
         CacheKey {
             owner: scan.table.name.owner.clone(),
             file: scan.file(self.part.file).block_list_digest,
-            column: Some((group, scan.output.fields()[column].clone())),
+            column: Some(CachedColumn {
+                row_group: group,
+                field: scan.output.fields()[column].clone(),
+                batch_size: scan.batch_size,
+            }),
         }
     }
 
@@ -152,6 +156,9 @@ impl ReadPlan {
 
 /// Casts, and fails on a value that does not fit, where Arrow's default would make it null.
 pub(super) fn strict_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
+    if let Some(intervals) = stored_intervals(array, to) {
+        return Ok(intervals);
+    }
     cast_with_options(
         array,
         to,

@@ -1,9 +1,9 @@
-//! What the planner is told about a scan. Only the row count is exact: the rest merely guides the
-//! order of joins.
+//! What the planner is told about a scan. DataFusion drops a sort on the strength of a column's
+//! bounds even if they are called inexact, so there are bounds only where every row group has them.
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::ArrayRef;
+use datafusion::arrow::array::{Array, ArrayRef};
 use datafusion::arrow::datatypes::Field;
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::stats::Precision;
@@ -39,17 +39,27 @@ fn column(scan: &Scan, files: &[Arc<OpenFile>], field: &Field, rows: usize) -> C
     let mut statistics = ColumnStatistics::new_unknown();
     statistics.byte_size =
         Precision::Inexact(rows.saturating_mul(kind.primitive_width().unwrap_or(VARIABLE_WIDTH)));
+    let is_partitioned = scan
+        .table
+        .manifest
+        .files
+        .iter()
+        .any(|file| file.partition.contains_key(field.name()));
+    if is_partitioned {
+        return statistics;
+    }
     if kind.is_primitive() {
         let column = Column::new_unqualified(field.name());
         let bound = |accumulator: Option<Box<dyn Accumulator>>,
                      values: &dyn Fn(&Bounds<'_>) -> Option<ArrayRef>| {
             let mut accumulator = accumulator?;
             for file in files {
+                let values = values(&Bounds {
+                    schema: &scan.schema,
+                    file,
+                });
                 accumulator
-                    .update_batch(&[values(&Bounds {
-                        schema: &scan.schema,
-                        file,
-                    })?])
+                    .update_batch(&[values.filter(|values| values.null_count() == 0)?])
                     .ok()?;
             }
             accumulator.evaluate().ok().filter(|value| !value.is_null())
@@ -66,7 +76,10 @@ fn column(scan: &Scan, files: &[Arc<OpenFile>], field: &Field, rows: usize) -> C
                 .map(|it| Box::new(it) as _),
             &|file| file.max_values(&column),
         );
-        if let (Some(least), Some(most)) = (least, most) {
+        // With equal bounds the column would be taken for a constant, though it may have nulls.
+        if let (Some(least), Some(most)) = (least, most)
+            && least != most
+        {
             (statistics.min_value, statistics.max_value) =
                 (Precision::Inexact(least), Precision::Inexact(most));
         }

@@ -8,7 +8,7 @@ use datafusion::execution::SessionStateBuilder;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use enclave_query_optimizer::{Conjunct, Passes, Pushdown, physical_rules};
+use enclave_query_optimizer::{Conjunct, Passes, Pushdown, session_state};
 
 #[derive(Debug)]
 struct NoPushdown;
@@ -38,17 +38,14 @@ const TEXTS: [&str; 9] = [
 /// Stock DataFusion, and the same with our rules. `large` has 1,000 rows and `small` has 100.
 fn contexts() -> [SessionContext; 2] {
     let config = SessionConfig::new().with_target_partitions(2);
-    let stock = || {
-        SessionStateBuilder::new()
-            .with_config(config.clone())
-            .with_default_features()
-    };
+    let builder = || SessionStateBuilder::new().with_config(config.clone());
+    let stock = builder().with_default_features().build();
     [
-        stock(),
-        stock().with_physical_optimizer_rules(physical_rules(Passes::All, &NoPushdown)),
+        stock,
+        session_state(builder(), Passes::All, &NoPushdown).unwrap(),
     ]
     .map(|state| {
-        let context = SessionContext::new_with_state(state.build());
+        let context = SessionContext::new_with_state(state);
         for (name, rows) in [("large", 1000), ("small", 100)] {
             let texts = (0..rows).map(|row| TEXTS.get(row as usize % 10).copied());
             let columns: [(_, ArrayRef); 3] = [

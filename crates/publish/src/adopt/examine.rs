@@ -23,7 +23,7 @@ use super::AdoptOptions;
 use super::keys::{Companion, Keys};
 use super::modules::{self, Exposure};
 use super::trailer;
-use crate::{Error, Progress, Publisher, Result, columns, int96, types};
+use crate::{Error, Progress, Publisher, Result, columns, int96, intervals, types};
 
 pub(super) struct Examiner<'a> {
     pub(super) publisher: &'a Publisher,
@@ -42,7 +42,7 @@ pub(super) struct Examined {
     pub(super) schema: Schema,
     pub(super) exposure: Exposure,
     /// The columns that would be read wrongly.
-    pub(super) far_timestamps: Vec<String>,
+    pub(super) misread: Vec<String>,
 }
 
 /// A private copy of a file.
@@ -105,7 +105,7 @@ impl Examiner<'_> {
         let decoded = catch_unwind(AssertUnwindSafe(|| fetched.decode(footer, same.is_none())));
         let decoded =
             decoded.unwrap_or_else(|_| Err(ParquetError::General("a page is damaged".to_owned())));
-        let (schema, rows, far_timestamps) = decoded.map_err(|error| fetched.unreadable(error))?;
+        let (schema, rows, misread) = decoded.map_err(|error| fetched.unreadable(error))?;
         columns::check_names(schema.fields().iter().map(|field| field.name()))
             .map_err(|cause| Error::input(&entry.url, cause))?;
 
@@ -134,7 +134,7 @@ impl Examiner<'_> {
             footer_tag,
             schema,
             exposure,
-            far_timestamps,
+            misread,
         })
     }
 
@@ -271,7 +271,11 @@ impl Fetched<'_> {
         Ok((
             Schema::new(types::as_written(&footer)),
             rows.unsigned_abs(),
-            int96::overflowing(&self.copy, &footer)?,
+            [
+                int96::overflowing(&self.copy, &footer)?,
+                intervals::with_months(&self.copy, &footer)?,
+            ]
+            .concat(),
         ))
     }
 

@@ -37,8 +37,8 @@ pub(super) struct Evidence {
     kinds: [(u64, Option<Example>); 4],
     pub(super) null_words: u64,
     identifier: bool,
-    /// How many numbers are also addresses, as 192.168.100.101 is.
-    addresses: u64,
+    /// How many numbers are also addresses or codes, as 192.168.100.101 and 12E3 are.
+    codes: u64,
     decorated: Option<Example>,
     /// NaN, or an infinity.
     pub(super) special: Option<Example>,
@@ -127,7 +127,8 @@ impl Evidence {
         };
         let number = numbers[0].or(numbers[1])?;
         self.identifier |= number.is_identifier;
-        self.addresses += u64::from(given.is_none() && cell.parse::<Ipv4Addr>().is_ok());
+        let is_address = given.is_none() && cell.parse::<Ipv4Addr>().is_ok();
+        self.codes += u64::from(is_address || number.is_like_code);
         if number.is_decorated {
             note(&mut self.decorated);
         }
@@ -170,8 +171,7 @@ impl Evidence {
     }
 
     fn has_identifiers(&self) -> bool {
-        self.identifier
-            || self.addresses > 0 && self.addresses == self.kinds[Kind::Number as usize].0
+        self.identifier || self.codes > 0 && self.codes == self.kinds[Kind::Number as usize].0
     }
 
     /// The type that keeps every cell exactly. `mark` is asked only for a column of numbers.

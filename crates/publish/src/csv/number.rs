@@ -14,6 +14,8 @@ pub(super) struct Number<'a> {
     pub(super) exponent: &'a str,
     /// It starts with a zero or a plus that its value would lose, as in 007 and +4930123456.
     pub(super) is_identifier: bool,
+    /// It could be a product's code as well as a number with an exponent, as 12E3 could.
+    pub(super) is_like_code: bool,
     /// It has a currency's sign, or an accountant's minus.
     pub(super) is_decorated: bool,
 }
@@ -74,9 +76,8 @@ pub(super) fn parse(text: &str, mark: DecimalMark) -> Option<Number<'_>> {
         fraction: fraction.unwrap_or_default(),
         exponent,
         is_identifier: whole.len() > 1 && whole.starts_with('0')
-            || fraction.is_none()
-                && (written == Some('+') && whole.len() > 6
-                    || exponent.len() > 1 && is_digits(&exponent[1..])),
+            || fraction.is_none() && written == Some('+') && whole.len() > 6,
+        is_like_code: fraction.is_none() && exponent.get(1..).is_some_and(is_digits),
         is_decorated: bracketed || bare.is_some(),
     })
 }
@@ -150,9 +151,15 @@ impl Number<'_> {
     pub(super) fn fits_double(&self) -> bool {
         !self.exponent.is_empty() || self.whole_digits() + self.fraction.len() <= 15 || {
             let plain = self.plain();
-            plain
-                .parse::<f64>()
-                .is_ok_and(|double| double.to_string() == plain)
+            // A program prints the fewest digits that give a double back, or a fixed number of
+            // places.
+            let places = self.fraction.len();
+            let is_printed = |double: f64| {
+                let fixed = format!("{double:.places$}");
+                double.to_string() == plain
+                    || places > 0 && fixed.trim_end_matches('0').trim_end_matches('.') == plain
+            };
+            plain.parse().is_ok_and(is_printed)
         }
     }
 }

@@ -117,10 +117,14 @@ impl<'a> Survey<'a> {
                     data_type
                 }
             };
-            if evidence.null_words > 0 && !data_type.is_string() {
+            if evidence.null_words > 0 {
                 let count = evidence.null_words;
+                let fate = match data_type.is_string() {
+                    true => "kept as text. If it stands for null, name it with --null",
+                    false => "taken as null",
+                };
                 progress.notice(&format!(
-                    "the column {name:?} has a word such as NA or NULL in {count} rows, taken as null"
+                    "the column {name:?} has a word such as NA or NULL in {count} rows, {fate}"
                 ));
             }
             let spelling = Spelling {

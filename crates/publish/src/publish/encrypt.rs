@@ -166,7 +166,9 @@ impl<'scope, 'env> Pipeline<'scope, 'env> {
             .fields()
             .iter()
             .filter(|field| !partition.contains_key(field.name()));
-        let schema = Arc::new(Schema::new(fields.cloned().collect::<Fields>()));
+        let schema = Arc::new(Schema::new(
+            fields.map(crate::intervals::stored).collect::<Fields>(),
+        ));
         let (key, material) = wrapper.new_file_key()?;
         let encryption = FileEncryptionProperties::builder(key.expose().to_vec())
             .with_footer_key_metadata(material.clone().into_bytes())

@@ -12,7 +12,7 @@ use super::inputs::{Format, InputFile};
 use crate::columns::{self, Columns};
 use crate::csv::{CsvFile, Spellings, Survey};
 use crate::error::some_of;
-use crate::{Error, Progress, Result, int96, parallel, types};
+use crate::{Error, Progress, Result, int96, intervals, parallel, types};
 
 const REMEDY: &str = "Convert it with --type COLUMN=TYPE";
 
@@ -23,6 +23,8 @@ pub(super) struct Plan {
     pub(super) spellings: Spellings,
     /// Whether INT96 is read as microseconds.
     pub(super) coarse_int96: bool,
+    /// The columns of intervals that have months.
+    pub(super) with_months: Vec<String>,
 }
 
 impl Plan {
@@ -40,6 +42,14 @@ impl Plan {
             Format::Csv => Ok(false),
         })?;
         let coarse_int96 = overflows.contains(&true);
+        let with_months = parallel::map(inputs, parallel::cores(), |input| match input.format {
+            Format::Parquet => columns_with_months(input),
+            Format::Csv => Ok(Vec::new()),
+        })?;
+        let mut with_months = with_months.concat();
+        let in_table = kept.iter().flat_map(|schema| schema.fields());
+        let in_table = in_table.filter(|field| *field.data_type() == intervals::WITH_MONTHS);
+        with_months.extend(in_table.map(|field| field.name().clone()));
         let chosen: HashMap<_, _> = options.types.iter().cloned().collect();
         let mut known = Columns::default();
         for field in kept.iter().flat_map(|schema| schema.fields()) {
@@ -65,7 +75,9 @@ impl Plan {
         }
         for input in inputs.iter() {
             stored.push(match input.format {
-                Format::Parquet => add_parquet(&mut known, input, &chosen, coarse_int96)?,
+                Format::Parquet => {
+                    add_parquet(&mut known, input, &chosen, coarse_int96, &with_months)?
+                }
                 Format::Csv => {
                     let file = survey.add(&input.path, progress)?;
                     let names = file.names().cloned().collect();
@@ -86,6 +98,7 @@ impl Plan {
             csv,
             spellings,
             coarse_int96,
+            with_months,
         })
     }
 }
@@ -93,9 +106,11 @@ impl Plan {
 pub(super) fn open_parquet(
     input: &InputFile,
     coarse_int96: bool,
+    with_months: &[String],
 ) -> Result<(File, ArrowReaderMetadata)> {
     let file = File::open(&input.path).map_err(|error| input.error(error))?;
     let footer = ArrowReaderMetadata::load(&file, ArrowReaderOptions::new());
+    let footer = footer.and_then(|footer| intervals::as_bytes(footer, with_months));
     let footer = footer.and_then(|footer| {
         if coarse_int96 {
             int96::in_microseconds(&footer)
@@ -116,8 +131,25 @@ pub(super) fn open_parquet(
     Ok((file, footer))
 }
 
+fn columns_with_months(input: &InputFile) -> Result<Vec<String>> {
+    let (file, footer) = open_parquet(input, false, &[])?;
+    let names = intervals::with_months(&file, &footer).map_err(|error| input.error(error))?;
+    let is_nested = |name: &&String| {
+        footer
+            .schema()
+            .field_with_name(name)
+            .is_ok_and(|it| it.data_type().is_nested())
+    };
+    match names.iter().find(is_nested) {
+        Some(name) => Err(input.error(format!(
+            "the column {name:?} has intervals with months inside a list, a map or a struct, which cannot be stored"
+        ))),
+        None => Ok(names),
+    }
+}
+
 fn has_far_timestamps(input: &InputFile) -> Result<bool> {
-    let (file, footer) = open_parquet(input, false)?;
+    let (file, footer) = open_parquet(input, false, &[])?;
     Ok(!int96::overflowing(&file, &footer)
         .map_err(|error| input.error(error))?
         .is_empty())
@@ -129,8 +161,9 @@ fn add_parquet(
     input: &InputFile,
     chosen: &HashMap<String, DataType>,
     coarse_int96: bool,
+    with_months: &[String],
 ) -> Result<Vec<String>> {
-    let (_, footer) = open_parquet(input, coarse_int96)?;
+    let (_, footer) = open_parquet(input, coarse_int96, &[])?;
     let names: Vec<_> = footer
         .schema()
         .fields()
@@ -138,7 +171,10 @@ fn add_parquet(
         .map(|field| field.name().clone())
         .collect();
     columns::check_names(&names).map_err(|cause| input.error(cause))?;
-    for field in &types::as_written(&footer) {
+    for field in &mut types::as_written(&footer) {
+        if with_months.contains(field.name()) && *field.data_type() == intervals::WITHOUT_MONTHS {
+            field.set_data_type(intervals::WITH_MONTHS);
+        }
         match chosen.get(field.name()) {
             Some(to) => known.add(
                 &Field::new(field.name(), to.clone(), field.is_nullable()),

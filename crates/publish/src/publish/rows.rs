@@ -43,7 +43,7 @@ pub(super) fn read<'a>(
         })?;
         return input.check_unchanged();
     }
-    let (file, footer) = open_parquet(input, plan.coarse_int96)?;
+    let (file, footer) = open_parquet(input, plan.coarse_int96, &plan.with_months)?;
     let groups = footer.metadata().row_groups();
     let rows: i64 = groups.iter().map(RowGroupMetaData::num_rows).sum();
     let row_bytes = groups

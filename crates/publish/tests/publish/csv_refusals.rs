@@ -141,6 +141,7 @@ fn what_is_taken_on_a_guess_or_left_out_gets_a_warning() {
         ("id,day\n1,01.02.2024\n", "is read with the day first"),
         ("id,n\n1,2.50\n2,NaN\n", "makes it double"),
         ("id,n\n1,2.50\n2,NA\n", "taken as null"),
+        ("id,country\n1,DE\n2,NA\n", "kept as text"),
         ("id,n\n1,2.50\n2,free\n", "makes it text"),
     ];
     for (text, warning) in cases {

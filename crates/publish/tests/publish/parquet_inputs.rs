@@ -156,6 +156,22 @@ fn hive_folders_become_typed_columns() {
 }
 
 #[test]
+fn duckdbs_folder_for_null_leaves_a_partition_column_its_type() {
+    let desk = Desk::new();
+    for (id, year) in [(1, "2024"), (2, "NULL")] {
+        desk.write_parquet(
+            &format!("in/year={year}/a.parquet"),
+            &batch([("id", numbers([id]))]),
+            None,
+        );
+    }
+    desk.publish(&["in"], &PublishOptions::default()).unwrap();
+    let mut shown = desk.shown();
+    shown.sort();
+    assert_eq!(shown, ["1|2024", "2|null", "id bigint|year bigint"]);
+}
+
+#[test]
 fn layouts_of_one_type_append_and_other_types_do_not() {
     let desk = Desk::new();
     let category: DictionaryArray<Int8Type> = ["a"].into_iter().collect();

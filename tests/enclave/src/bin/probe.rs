@@ -47,6 +47,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             Some(("memory", bytes)) => builder.memory(bytes.parse()?),
             Some(("threads", threads)) => builder.threads(threads.parse()?),
             Some(("path", "plain")) => builder.plain_path(),
+            Some(("path", "low-memory")) => builder.low_memory(),
+            Some(("batch", rows)) => builder.batch_size(rows.parse()?),
             Some((owner, key)) => builder.owner(owner, key),
             None => builder,
         };

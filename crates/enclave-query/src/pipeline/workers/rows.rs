@@ -111,7 +111,13 @@ impl Receiver {
                     .await
                     .map_err(|error| team.lost(*index, &error))?;
                 let mut bytes = Buffer::from_vec(bytes);
-                let batch = decoder.decode(&mut bytes)?.filter(|_| bytes.is_empty());
+                let mut batch = decoder.decode(&mut bytes)?.filter(|_| bytes.is_empty());
+                // A batch with no columns has no body, and the decoder gives it only on seeing more
+                // bytes.
+                if batch.is_none() && bytes.is_empty() {
+                    let mut more = Buffer::from_vec(vec![0_u8]);
+                    batch = decoder.decode(&mut more)?.filter(|_| !more.is_empty());
+                }
                 let batch = batch.ok_or_else(|| unfit("a frame that is not one batch"))?;
                 *rows += batch.num_rows() as u64;
                 Ok(Some(batch))

@@ -6,6 +6,8 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use datafusion::execution::FunctionRegistry;
+use enclave_query_optimizer::internal_functions;
 use enclave_query_protocol::worker::{Hello, JobId, MAX_MESSAGE, Order};
 use enclave_query_protocol::{Failure, Kind, PublicKey, frame};
 use futures::FutureExt;
@@ -131,6 +133,9 @@ impl Worker {
 
         let execution = resources.execution(grant, meter);
         let mut state = resources.state.clone();
+        for function in internal_functions() {
+            state.register_udf(function)?;
+        }
         settings::apply(
             &mut state,
             &order

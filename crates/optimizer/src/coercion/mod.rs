@@ -1,0 +1,165 @@
+//! Gives each expression its types. It stands in for DataFusion's own rule, and calls that for each
+//! part of an expression: after choosing the types that it would choose wrongly, and before putting
+//! our functions in place of those that would be wrong for the types.
+
+mod arithmetic;
+mod common_type;
+mod keys;
+mod nodes;
+mod times;
+
+use datafusion::arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::DFSchema;
+use datafusion::common::tree_node::TreeNodeRewriter;
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::functions::datetime::date_trunc;
+use datafusion::logical_expr::expr::{ScalarFunction, WindowFunctionDefinition};
+use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
+
+use self::common_type::{Operands, is_comparison};
+use crate::aggregates;
+use crate::functions::{DATE_TRUNC, MASKED, SIMILAR_PATTERN};
+use crate::logical::{input_schema, map_named, map_nodes, map_parts, replace};
+
+pub(crate) fn coerce(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
+    let zone = config.execution.time_zone.as_deref();
+    map_nodes(plan, |node| {
+        let node = nodes::prepare(node, zone)?;
+        let schema = input_schema(&node)?;
+        let operands = Operands {
+            schema: &schema,
+            zone,
+        };
+        let node = map_named(node, |expression| {
+            map_parts(expression, |part| coerce_part(part, &operands))
+        })?;
+        aggregates::expand(nodes::finish(node, &operands)?)
+    })
+}
+
+/// Takes an expression whose children are coerced.
+fn coerce_part(mut part: Expr, operands: &Operands) -> Result<Expr> {
+    // Its plan has been coerced already.
+    if matches!(part, Expr::ScalarSubquery(_)) {
+        return Ok(part);
+    }
+    choose_types(&mut part, operands)?;
+    let mut part = TypeCoercionRewriter::new(operands.schema).f_up(part)?.data;
+    keys::compare_by_value(&mut part, operands.schema)?;
+    choose_functions(part, operands.schema)
+}
+
+fn choose_types(part: &mut Expr, operands: &Operands) -> Result<()> {
+    match part {
+        Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
+            operands.compare(vec![&mut *binary.left, &mut *binary.right])
+        }
+        Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => {
+            arithmetic::widen(binary, operands)
+        }
+        Expr::Between(test) => {
+            operands.compare(vec![&mut *test.expr, &mut *test.low, &mut *test.high])
+        }
+        Expr::InList(test) => operands.compare(
+            [&mut *test.expr]
+                .into_iter()
+                .chain(&mut test.list)
+                .collect(),
+        ),
+        Expr::Case(case) => {
+            let (tests, results): (Vec<_>, Vec<_>) = case
+                .when_then_expr
+                .iter_mut()
+                .map(|(test, result)| (&mut **test, &mut **result))
+                .unzip();
+            if let Some(operand) = case.expr.as_deref_mut() {
+                operands.compare([operand].into_iter().chain(tests).collect())?;
+            }
+            operands.unify(
+                results
+                    .into_iter()
+                    .chain(case.else_expr.as_deref_mut())
+                    .collect(),
+            )
+        }
+        Expr::Cast(cast)
+            if matches!(cast.field.data_type(), DataType::Date32)
+                || cast.field.data_type().is_string() =>
+        {
+            times::spare_nanoseconds(&mut cast.expr, operands.schema)
+        }
+        Expr::ScalarFunction(call) => choose_argument_types(call, operands),
+        Expr::AggregateFunction(call) => {
+            call.func = aggregates::corrected(call.func.clone());
+            aggregates::check_clauses(call)?;
+            operands.widen_decimals_of(call.func.name(), &mut call.params.args)
+        }
+        Expr::WindowFunction(call) => {
+            if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun {
+                *function = aggregates::corrected(function.clone());
+            }
+            operands.widen_decimals_of(call.fun.name(), &mut call.params.args)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn choose_argument_types(call: &mut ScalarFunction, operands: &Operands) -> Result<()> {
+    match (call.func.name(), &mut call.args[..]) {
+        ("coalesce" | "greatest" | "least" | "make_array" | "nullif" | "nvl", all) => {
+            operands.unify(all.iter_mut().collect())
+        }
+        ("nvl2", [_, results @ ..]) => operands.unify(results.iter_mut().collect()),
+        ("date_part", [_, time]) | ("to_char", [time, _]) => {
+            times::spare_nanoseconds(time, operands.schema)
+        }
+        // Any other function may want a decimal beside a float, so its own choice is looked at
+        // first.
+        (_, all) if operands.mixes_floats_and_decimals(all)? => {
+            let fields = all
+                .iter()
+                .map(|argument| Ok(argument.to_field(operands.schema)?.1));
+            let fields = fields.collect::<Result<Vec<_>>>()?;
+            let wanted = fields_with_udf(&fields, call.func.as_ref()).unwrap_or_default();
+            let keeps_floats = wanted
+                .iter()
+                .any(|field| common_type::leaf(field.data_type()).is_floating());
+            if keeps_floats {
+                Ok(())
+            } else {
+                operands.prefer_floats(&mut all.iter_mut().collect::<Vec<_>>())
+            }
+        }
+        _ => Ok(()),
+    }
+}
+
+fn choose_functions(mut part: Expr, schema: &DFSchema) -> Result<Expr> {
+    match &mut part {
+        Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => {
+            return arithmetic::check(part, schema);
+        }
+        Expr::Negative(_) => return arithmetic::check(part, schema),
+        // DataFusion takes the pattern for a regular expression.
+        Expr::SimilarTo(test) => {
+            let escape = test.escape_char.take().unwrap_or('\\');
+            replace(&mut test.pattern, |pattern| {
+                SIMILAR_PATTERN.call([pattern, lit(escape.to_string())])
+            });
+        }
+        Expr::ScalarFunction(call) if call.func.name() == "get_field" => {
+            replace(&mut call.args[0], |parent| MASKED.call([parent]));
+        }
+        Expr::ScalarFunction(call) if call.func == date_trunc() => {
+            if matches!(call.args[1].get_type(schema)?, DataType::Timestamp(unit, _) if unit != TimeUnit::Nanosecond)
+            {
+                return Ok(DATE_TRUNC.call(std::mem::take(&mut call.args)));
+            }
+        }
+        _ => {}
+    }
+    Ok(part)
+}

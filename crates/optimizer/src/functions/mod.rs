@@ -1,0 +1,48 @@
+//! The functions that our rewrites put in a plan. SQL cannot name them.
+
+mod arithmetic;
+mod date_trunc;
+mod extremes;
+mod fold;
+mod internal;
+mod keys;
+mod opaque;
+mod similar;
+mod single;
+mod structs;
+mod sum;
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::ScalarUDF;
+
+pub(crate) use self::arithmetic::{ADD, FITS, MULTIPLY, PRODUCT, QUOTIENT, SUBTRACT};
+pub(crate) use self::date_trunc::DATE_TRUNC;
+pub(crate) use self::extremes::Extreme;
+pub(crate) use self::internal::PREFIX;
+pub(crate) use self::keys::{CANONICAL, SPAN};
+pub(crate) use self::opaque::{opaque, ticks_per_day, unrelated};
+pub(crate) use self::similar::SIMILAR_PATTERN;
+pub(crate) use self::single::SINGLE;
+pub(crate) use self::structs::MASKED;
+pub(crate) use self::sum::Sum;
+
+/// What must be registered to read one of our plans from its serialized form.
+pub fn internal_functions() -> Vec<Arc<ScalarUDF>> {
+    let all = [
+        &ADD,
+        &CANONICAL,
+        &DATE_TRUNC,
+        &FITS,
+        &MASKED,
+        &MULTIPLY,
+        &opaque::OPAQUE,
+        &PRODUCT,
+        &QUOTIENT,
+        &SIMILAR_PATTERN,
+        &SINGLE,
+        &SPAN,
+        &SUBTRACT,
+    ];
+    all.into_iter().map(|function| function.udf()).collect()
+}

@@ -1,0 +1,303 @@
+//! Finds the columns of a `FROM` clause, and gives its joins their `ON`.
+
+use datafusion::common::{DFSchemaRef, internal_datafusion_err, plan_datafusion_err, plan_err};
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{
+    self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArgumentList,
+    FunctionArguments, Ident, JoinConstraint, JoinOperator, Query, SetExpr, TableAlias,
+    TableFactor, TableWithJoins, With,
+};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::Parser;
+use futures::FutureExt;
+
+use super::references::{Visible, substitute};
+use crate::syntax::names::{bare, quoted};
+
+pub(super) struct Tables<'a> {
+    pub(super) state: &'a SessionState,
+    /// The `WITH` clauses in scope, from the outermost in.
+    pub(super) withs: Vec<&'a With>,
+}
+
+/// Whose rows a join gives.
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    /// Both sides' columns, and a left row in each.
+    Left,
+    /// Both sides' columns, and a right row in each.
+    Right,
+    Either,
+    OnlyLeft,
+    OnlyRight,
+}
+
+pub(super) fn has_using(tables: &TableWithJoins) -> bool {
+    let is_nested = |factor: &TableFactor| match factor {
+        TableFactor::NestedJoin {
+            table_with_joins, ..
+        } => has_using(table_with_joins),
+        _ => false,
+    };
+    is_nested(&tables.relation)
+        || tables.joins.iter().any(|join| {
+            let is_merging = |(_, on): (_, &mut _)| {
+                matches!(on, JoinConstraint::Using(_) | JoinConstraint::Natural)
+            };
+            is_nested(&join.relation)
+                || parts(&mut join.join_operator.clone()).is_some_and(is_merging)
+        })
+}
+
+fn parts(operator: &mut JoinOperator) -> Option<(Kept, &mut JoinConstraint)> {
+    use JoinOperator as Join;
+    match operator {
+        Join::Join(on)
+        | Join::Inner(on)
+        | Join::Left(on)
+        | Join::LeftOuter(on)
+        | Join::CrossJoin(on) => Some((Kept::Left, on)),
+        Join::Right(on) | Join::RightOuter(on) => Some((Kept::Right, on)),
+        Join::FullOuter(on) => Some((Kept::Either, on)),
+        Join::LeftSemi(on) | Join::LeftAnti(on) => Some((Kept::OnlyLeft, on)),
+        Join::RightSemi(on) | Join::RightAnti(on) => Some((Kept::OnlyRight, on)),
+        _ => None,
+    }
+}
+
+impl Tables<'_> {
+    /// Returns the columns that `*` stands for.
+    pub(super) fn write_out(&self, from: &mut [TableWithJoins]) -> Result<Vec<Visible>> {
+        let mut before = Vec::new();
+        let each = from
+            .iter_mut()
+            .map(|tables| self.joins(tables, &mut before));
+        Ok(each.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// `before` has the tables that a lateral one may name.
+    fn joins(
+        &self,
+        tables: &mut TableWithJoins,
+        before: &mut Vec<TableFactor>,
+    ) -> Result<Vec<Visible>> {
+        let mut left = self.factor(&mut tables.relation, before)?;
+        for join in &mut tables.joins {
+            let mut right = self.factor(&mut join.relation, before)?;
+            let Some((kept, constraint)) = parts(&mut join.join_operator) else {
+                continue;
+            };
+            let keys: Vec<_> = match constraint {
+                JoinConstraint::Using(names) => {
+                    let key = |name| {
+                        bare(name).ok_or_else(|| {
+                            plan_datafusion_err!("USING takes bare names, not {name}")
+                        })
+                    };
+                    names.iter().map(key).collect::<Result<_>>()?
+                }
+                JoinConstraint::Natural => {
+                    let names = right.iter().map(|column| column.name.clone());
+                    names
+                        .filter(|name| left.iter().any(|column| column.name == *name))
+                        .collect()
+                }
+                JoinConstraint::On(condition) => {
+                    substitute(condition, &[&left[..], &right].concat());
+                    Vec::new()
+                }
+                JoinConstraint::None => Vec::new(),
+            };
+            if let JoinConstraint::Using(_) | JoinConstraint::Natural = constraint {
+                *constraint = JoinConstraint::On(merge(&keys, kept, &mut left, &mut right)?);
+            }
+            match kept {
+                Kept::OnlyLeft => {}
+                Kept::OnlyRight => left = right,
+                _ => left.extend(right),
+            }
+        }
+        Ok(left)
+    }
+
+    fn factor(
+        &self,
+        factor: &mut TableFactor,
+        before: &mut Vec<TableFactor>,
+    ) -> Result<Vec<Visible>> {
+        if let TableFactor::NestedJoin {
+            table_with_joins,
+            alias,
+        } = factor
+        {
+            let Some(alias) = alias.clone() else {
+                return self.joins(table_with_joins, before);
+            };
+            // Under one name, it is the query of all its columns.
+            let mut subquery = all_of(vec![(**table_with_joins).clone()])?;
+            if let SetExpr::Select(select) = &mut *subquery.body {
+                let columns = self.write_out(&mut select.from)?;
+                super::references::rewrite(select, None, &columns)?;
+            }
+            *factor = TableFactor::Derived {
+                lateral: false,
+                subquery,
+                alias: Some(alias),
+                sample: None,
+            };
+        }
+        // A column with no table's name could not be told from the other side's.
+        let mut schema = self.columns(factor, before)?;
+        if schema.iter().any(|(table, _)| table.is_none())
+            && let TableFactor::Derived { alias, .. } | TableFactor::UNNEST { alias, .. } = factor
+        {
+            let name = quoted(&format!("$table{}", before.len()));
+            *alias = Some(TableAlias {
+                explicit: true,
+                name,
+                columns: Vec::new(),
+                at: None,
+            });
+            schema = self.columns(factor, before)?;
+        }
+        before.push(factor.clone());
+        let visible = |column: datafusion::common::Column| {
+            let table = column.relation.iter().flat_map(|table| table.to_vec());
+            let path: Vec<Ident> = table
+                .chain([column.name.clone()])
+                .map(|part| quoted(&part))
+                .collect();
+            Visible {
+                name: column.name,
+                value: Expr::CompoundIdentifier(path),
+                is_merged: false,
+            }
+        };
+        Ok(schema.columns().into_iter().map(visible).collect())
+    }
+
+    /// Has DataFusion plan `SELECT * FROM factor`.
+    fn columns(&self, factor: &TableFactor, before: &[TableFactor]) -> Result<DFSchemaRef> {
+        let is_lateral = matches!(
+            factor,
+            TableFactor::Derived { lateral: true, .. } | TableFactor::UNNEST { .. }
+        );
+        if !is_lateral || before.is_empty() {
+            return self.plan(std::slice::from_ref(factor));
+        }
+        let width = self.plan(before)?.fields().len();
+        let all = self.plan(&[before, std::slice::from_ref(factor)].concat())?;
+        let own = all
+            .iter()
+            .skip(width)
+            .map(|(table, field)| (table.cloned(), field.clone()));
+        Ok(
+            datafusion::common::DFSchema::new_with_metadata(own.collect(), Default::default())?
+                .into(),
+        )
+    }
+
+    fn plan(&self, factors: &[TableFactor]) -> Result<DFSchemaRef> {
+        let table = |factor: &TableFactor| TableWithJoins {
+            relation: factor.clone(),
+            joins: Vec::new(),
+        };
+        let mut query = all_of(factors.iter().map(table).collect())?;
+        for with in self.withs.iter().rev() {
+            let mut around = all_of(Vec::new())?;
+            around.with = Some((*with).clone());
+            *around.body = SetExpr::Query(query);
+            query = around;
+        }
+        let statement = Statement::Statement(Box::new(ast::Statement::Query(query)));
+        let plan = self.state.statement_to_plan(statement).now_or_never();
+        Ok(plan
+            .ok_or_else(|| internal_datafusion_err!("the catalog kept the planner waiting"))??
+            .schema()
+            .clone())
+    }
+}
+
+/// `SELECT * FROM` these.
+fn all_of(from: Vec<TableWithJoins>) -> Result<Box<Query>> {
+    let mut query = Parser::new(&GenericDialect)
+        .try_with_sql("SELECT *")?
+        .parse_query()?;
+    if let SetExpr::Select(select) = &mut *query.body {
+        select.from = from;
+    }
+    Ok(query)
+}
+
+/// Makes each key one column, at its place on the left. Returns the join's condition.
+fn merge(
+    keys: &[String],
+    kept: Kept,
+    left: &mut [Visible],
+    right: &mut Vec<Visible>,
+) -> Result<Expr> {
+    let mut conditions = Vec::new();
+    for key in keys {
+        let merged = &mut left[only(key, left, "left")?];
+        let index = only(key, right, "right")?;
+        let other = if kept == Kept::OnlyRight {
+            right[index].value.clone()
+        } else {
+            right.remove(index).value
+        };
+        conditions.push(binary(
+            merged.value.clone(),
+            BinaryOperator::Eq,
+            other.clone(),
+        ));
+        merged.is_merged = true;
+        match kept {
+            Kept::Right => merged.value = other,
+            Kept::Either => merged.value = coalesce(merged.value.clone(), other),
+            _ => {}
+        }
+    }
+    let all = conditions
+        .into_iter()
+        .reduce(|all, next| binary(all, BinaryOperator::And, next));
+    Ok(all.unwrap_or(Expr::value(ast::Value::Boolean(true))))
+}
+
+fn only(key: &str, columns: &[Visible], side: &str) -> Result<usize> {
+    let mut indexes = (0..columns.len()).filter(|&index| columns[index].name == key);
+    match (indexes.next(), indexes.next()) {
+        (Some(index), None) => Ok(index),
+        (None, _) => plan_err!("the {side} side of the join has no column named {key}"),
+        _ => plan_err!("the {side} side of the join has several columns named {key}"),
+    }
+}
+
+fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+    Expr::BinaryOp {
+        left: Box::new(left),
+        op,
+        right: Box::new(right),
+    }
+}
+
+fn coalesce(first: Expr, second: Expr) -> Expr {
+    let args = [first, second]
+        .map(|value| FunctionArg::Unnamed(FunctionArgExpr::Expr(value)))
+        .into();
+    Expr::Function(ast::Function {
+        name: vec![Ident::new("coalesce")].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args,
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}

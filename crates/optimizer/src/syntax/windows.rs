@@ -1,0 +1,83 @@
+//! Writes named windows out. DataFusion ignores the name in `OVER (w ORDER BY x)`, and outside the
+//! select list takes `sum(x) OVER w` for a plain aggregate.
+
+use datafusion::common::plan_err;
+use datafusion::error::Result;
+use datafusion::sql::sqlparser::ast::{
+    Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, SetExpr, VisitMut,
+    WindowSpec, WindowType, visit_expressions_mut,
+};
+
+use super::names::{flow, normal};
+
+/// Takes a `SELECT` whose subqueries have no named windows left.
+pub(super) fn in_select(select: &mut Select) -> Result<()> {
+    for index in 0..select.named_window.len() {
+        let (earlier, later) = select.named_window.split_at_mut(index);
+        let definition = &mut later[0].1;
+        *definition = NamedWindowExpr::WindowSpec(match definition {
+            NamedWindowExpr::NamedWindow(name) => find(name, earlier)?,
+            NamedWindowExpr::WindowSpec(window) => written_out(window, earlier)?,
+        });
+    }
+    write_out(&mut select.projection, &select.named_window)?;
+    write_out(&mut select.qualify, &select.named_window)
+}
+
+pub(super) fn in_order_by(query: &mut Query) -> Result<()> {
+    match &*query.body {
+        SetExpr::Select(select) => write_out(&mut query.order_by, &select.named_window),
+        _ => Ok(()),
+    }
+}
+
+fn write_out(clause: &mut impl VisitMut, windows: &[NamedWindowDefinition]) -> Result<()> {
+    if windows.is_empty() {
+        return Ok(());
+    }
+    let in_call = |expression: &mut Expr| {
+        if let Expr::Function(call) = expression
+            && let Some(over) = &mut call.over
+        {
+            *over = WindowType::WindowSpec(match over {
+                WindowType::NamedWindow(name) => find(name, windows)?,
+                WindowType::WindowSpec(window) => written_out(window, windows)?,
+            });
+        }
+        Ok(())
+    };
+    visit_expressions_mut(clause, |expression| flow(in_call(expression)))
+        .break_value()
+        .map_or(Ok(()), Err)
+}
+
+fn find(name: &Ident, windows: &[NamedWindowDefinition]) -> Result<WindowSpec> {
+    match windows
+        .iter()
+        .find(|window| normal(&window.0) == normal(name))
+    {
+        Some(NamedWindowDefinition(_, NamedWindowExpr::WindowSpec(window))) => Ok(window.clone()),
+        _ => plan_err!("The window {name} is not defined"),
+    }
+}
+
+fn written_out(window: &WindowSpec, windows: &[NamedWindowDefinition]) -> Result<WindowSpec> {
+    let Some(name) = &window.window_name else {
+        return Ok(window.clone());
+    };
+    let base = find(name, windows)?;
+    let overrides = !window.partition_by.is_empty()
+        || !window.order_by.is_empty() && !base.order_by.is_empty()
+        || window.window_frame.is_some() && base.window_frame.is_some();
+    if overrides {
+        return plan_err!(
+            "a window that builds on {name} cannot change its partitions, its order or its frame"
+        );
+    }
+    Ok(WindowSpec {
+        window_name: None,
+        partition_by: base.partition_by,
+        order_by: [base.order_by, window.order_by.clone()].concat(),
+        window_frame: window.window_frame.clone().or(base.window_frame),
+    })
+}

@@ -1,0 +1,96 @@
+"""Runs seeded random queries on random tables in the enclave, in each of its modes, and compares them with DuckDB."""
+
+import argparse
+import collections
+import random
+import sys
+import tempfile
+from pathlib import Path
+
+import tables
+from engines import MODES, Answer, Enclave, Oracle, agree
+from queries import Generator, Node
+
+LEAST_ANSWERED = 0.9
+LEAST_WITH_ROWS = 0.5
+
+
+def differs(oracle: Oracle, enclave: Enclave, sql: str) -> bool:
+    expected = oracle.run(sql)
+    return expected.error is None and is_wrong(enclave.run(sql), expected)
+
+
+def is_wrong(found: Answer, expected: Answer) -> bool:
+    return found.is_bug if found.error else not agree(found.rows, expected.rows)
+
+
+def shrink(oracle: Oracle, enclave: Enclave, query: Node) -> Node:
+    while smaller := next((each for each in query.smaller() if differs(oracle, enclave, str(each))), None):
+        query = smaller
+    return query
+
+
+def report(oracle: Oracle, enclave: Enclave, query: Node) -> None:
+    sql = str(shrink(oracle, enclave, query))
+    expected = sorted(" ".join(map(str, row)) for row in oracle.run(sql).rows)
+    found = enclave.run(sql)
+    print(f"# {enclave.mode}: {found.error or sorted(found.rows)[:8]}")
+    print("query rowsort", sql, "----", *expected[:8], sep="\n", end="\n\n", flush=True)
+
+
+def check(oracle: Oracle, enclaves: list[Enclave], seed: int, numbers: range) -> collections.Counter[str]:
+    counts: collections.Counter[str] = collections.Counter()
+    for number in numbers:
+        generator = Generator(random.Random(f"{seed} {number}"))
+        query = generator.query()
+        expected = oracle.run(str(query))
+        if expected.error:
+            counts[f"left out, since DuckDB says: {expected.error[:60]}"] += 1
+            continue
+        answers = [enclave.run(str(query)) for enclave in enclaves]
+        counts["compared"] += 1
+        counts["answered"] += not any(answer.error for answer in answers)
+        counts["with rows"] += bool(expected.rows)
+        counts.update({f"refused: {answer.error[:100]}" for answer in answers if answer.error and not answer.is_bug})
+        wrong = [enclave for enclave, answer in zip(enclaves, answers, strict=True) if is_wrong(answer, expected)]
+        if wrong:
+            counts["different"] += 1
+            print(f"# --seed {seed} --first {number}")
+            report(oracle, wrong[0], query)
+
+        # This oracle needs no peer.
+        whole, parts = generator.partition()
+        [in_whole, in_parts] = [enclaves[number % len(enclaves)].run(sql) for sql in (whole, parts)]
+        if not in_whole.error and not in_parts.error and sorted(in_whole.rows) != sorted(in_parts.rows):
+            counts["different"] += 1
+            print(f"# --seed {seed} --first {number}: these are not the whole table\n{parts}\n", flush=True)
+    return counts
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="cargo xtask check-sql", description=__doc__)
+    parser.add_argument("command", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("probe", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--queries", type=int, default=5000, help="how many to run")
+    parser.add_argument("--seed", type=int, default=1, help="chooses the tables and the queries")
+    parser.add_argument("--first", type=int, default=0, help="the number of the first query")
+    parser.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES))
+    arguments = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as folder:
+        published = tables.publish(random.Random(arguments.seed), arguments.command, Path(folder))
+        enclaves = [Enclave(arguments.command, arguments.probe, Path(folder), mode) for mode in arguments.modes]
+        numbers = range(arguments.first, arguments.first + arguments.queries)
+        counts = check(Oracle(published), enclaves, arguments.seed, numbers)
+        for enclave in enclaves:
+            enclave.close()
+    for what, count in counts.most_common(25):
+        print(f"{count:8} {what}")
+    is_enough = (
+        counts["answered"] >= LEAST_ANSWERED * counts["compared"]
+        and counts["with rows"] >= LEAST_WITH_ROWS * counts["compared"]
+    )
+    return 0 if is_enough and counts["compared"] and not counts["different"] else 1
+
+
+sys.exit(main())

@@ -1,0 +1,114 @@
+"""The enclave, DuckDB, and what it is for their answers to agree."""
+
+import datetime as dt
+import json
+import math
+import os
+import subprocess
+from dataclasses import dataclass, field
+from decimal import Decimal
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+# The probe's settings. A mode with a cache is warm after its first few queries.
+MODES = {
+    "warm": [],
+    "cold-on-one-thread": ["threads=1", "cache=0"],
+    "tiny-batches": ["batch=3"],
+    "plain-path": ["path=plain"],
+    "second-attempt": ["path=low-memory"],
+}
+
+
+@dataclass
+class Answer:
+    rows: list = field(default_factory=list)
+    error: str | None = None
+    is_bug: bool = False
+
+
+class Enclave:
+    def __init__(self, command: Path, probe: Path, folder: Path, mode: str) -> None:
+        self.mode = mode
+        launcher = [command, "run"] if probe.suffix == ".sgxs" else []
+        self.process = subprocess.Popen(
+            [*launcher, probe, *MODES[mode]],
+            env=os.environ | {"ENCLAVE_QUERY_DIR": str(folder)},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        )
+        # The next one must not edit the policy while this one does.
+        self.run("SELECT 1")
+
+    def run(self, sql: str) -> Answer:
+        print(json.dumps({"sql": sql}), file=self.process.stdin, flush=True)
+        line = self.process.stdout.readline()
+        if not line:
+            raise RuntimeError(f"the enclave stopped on: {sql}")
+        reply = json.loads(line)
+        if "error" in reply:
+            return Answer(error=reply["detail"], is_bug=reply["error"].lower() != "sql")
+        return Answer(reply["rows"])
+
+    def close(self) -> None:
+        self.process.communicate()
+
+
+class Oracle:
+    def __init__(self, tables: dict[str, pa.Table]) -> None:
+        self.database = duckdb.connect(config={"threads": 1})
+        # Where engines differ by design, DuckDB is set to do as PostgreSQL and the enclave do.
+        self.database.execute("SET integer_division = true; SET TimeZone = 'UTC'")
+        self.database.execute("SET default_null_order = 'nulls_last_on_asc_first_on_desc'")
+        # An oracle is better for being simple.
+        self.database.execute("PRAGMA disable_optimizer")
+        for name, rows in tables.items():
+            self.database.from_arrow(rows).create(name)
+
+    def run(self, sql: str) -> Answer:
+        try:
+            return Answer(self.database.execute(sql).fetchall())
+        except duckdb.Error as error:
+            return Answer(error=str(error))
+
+
+def agree(found: list[list[str]], expected: list[tuple]) -> bool:
+    """Whether they are the same rows in any order. Fractions may differ in their tenth digit."""
+    unmatched = list(expected)
+    for row in found:
+        index = next((index for index, other in enumerate(unmatched) if is_same_row(row, other)), None)
+        if index is None:
+            return False
+        del unmatched[index]
+    return not unmatched
+
+
+def is_same_row(found: list[str], expected: tuple) -> bool:
+    return len(found) == len(expected) and all(map(is_same, found, expected))
+
+
+def is_same(text: str, value: object) -> bool:
+    try:
+        match value:
+            case None:
+                return text == "NULL"
+            case bool():
+                return text == str(value).lower()
+            case int():
+                return text != "NULL" and Decimal(text) == value
+            case float() | Decimal():
+                number = float(text)
+                is_close = math.isclose(number, value, rel_tol=1e-9, abs_tol=1e-9)
+                return is_close or (math.isnan(number) and math.isnan(value))
+            case dt.datetime():
+                return dt.datetime.fromisoformat(text) == value
+            case dt.date():
+                return dt.datetime.fromisoformat(text) == dt.datetime.combine(value, dt.time())
+            case _:
+                return text == value
+    except (ValueError, ArithmeticError):
+        return False

@@ -1,0 +1,76 @@
+"""Random tables. All have the same columns, with few values each, so that joins and groups find matches."""
+
+import datetime as dt
+import math
+import random
+import subprocess
+from decimal import Decimal
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+MOMENT = dt.datetime(2024, 2, 28, 23, 30)
+PLACE = pa.struct([pa.field("x", pa.int64(), nullable=False), pa.field("label", pa.string())])
+
+# Each column's type, its usual values, and its extreme ones.
+COLUMNS = {
+    "i": (pa.int32(), range(-2, 6), [2**31 - 1, -(2**31)]),
+    "n": (pa.int64(), range(8), [2**40, -(2**40)]),
+    "d": (pa.decimal128(9, 2), [Decimal(each) / 4 for each in range(-4, 14)], [Decimal("9999999.99")]),
+    "f": (pa.float64(), [0.0, -0.0, 0.5, 1.0, 2.0, 8.2, -3.25], [math.nan, -math.nan, math.inf, -math.inf]),
+    "s": (pa.string(), ["", "a", "ab", "b", "A", "a text of over twelve bytes"], ["é", "%", "a\nb"]),
+    "b": (pa.bool_(), [False, True], [True]),
+    "day": (pa.date32(), [MOMENT.date() + dt.timedelta(days) for days in range(4)], [dt.date(9999, 12, 31)]),
+    "ts": (
+        pa.timestamp("us"),
+        [MOMENT + dt.timedelta(minutes=30 * step) for step in (0, 1, 2, 49, 50)],
+        [dt.datetime(9999, 12, 31), dt.datetime(1600, 1, 1, 0, 0, 0, 1)],
+    ),
+    "u": (pa.uint16(), range(5), [2**16 - 1]),
+    "short": (pa.decimal32(5, 1), [Decimal(each) / 2 for each in range(8)], [Decimal("9999.9")]),
+    "items": (pa.list_(pa.int64()), [[], [1], [1, 2], [2, None]], [[None]]),
+    "place": (PLACE, [{"x": 1, "label": "a"}, {"x": 2, "label": None}], [{"x": 0, "label": ""}]),
+}
+
+# Each table's files: their rows, and the share of their cells that are null.
+TABLES = {
+    "none": [(0, 0.0)],
+    "one": [(1, 0.0)],
+    "whole": [(9, 0.0)],
+    "small": [(12, 0.2)],
+    "parts": [(14, 0.1), (1, 0.9), (8, 0.0), (6, 0.3)],
+}
+
+
+def rows(chance: random.Random, count: int, nulls: float) -> pa.Table:
+    def cell(usual, extreme):
+        return None if chance.random() < nulls else chance.choice(extreme if chance.random() < 0.1 else usual)
+
+    return pa.table(
+        {name: pa.array([cell(*values) for _ in range(count)], kind) for name, (kind, *values) in COLUMNS.items()}
+    )
+
+
+def publish(chance: random.Random, command: Path, folder: Path) -> dict[str, pa.Table]:
+    """Publishes the tables in a new owner's folder, and returns their rows."""
+
+    def run(*arguments: str) -> None:
+        subprocess.run([command, *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+    run("init", "--simulate")
+    published = {}
+    for name, files in TABLES.items():
+        pieces = []
+        for index, (count, nulls) in enumerate(files):
+            piece = rows(chance, count, nulls)
+            flags = ["--append", "--merge-columns"] if index else []
+            # One file has a partition's value in place of a column, and lacks another column.
+            if index == 2:
+                piece = piece.drop_columns(["n", "d"])
+                flags += ["--partition", "n=9"]
+            pq.write_table(piece, folder / "input.parquet")
+            run("publish", name, "input.parquet", *flags)
+            pieces.append(piece.append_column("n", pa.array([9] * count)) if index == 2 else piece)
+        published[name] = pa.concat_tables(pieces, promote_options="default")
+    return published
