@@ -166,6 +166,14 @@ fn statements_just_within_the_limits_run() {
             "990",
         ),
         (
+            format!("SELECT (value + 7){} FROM range(1)", "*4/2/2".repeat(300)),
+            "7",
+        ),
+        (
+            format!("SELECT value{} FROM range(1)", "+0.5".repeat(400)),
+            "200.0",
+        ),
+        (
             format!("SELECT CAST(NULL AS INT{})", "[]".repeat(200)),
             "NULL",
         ),

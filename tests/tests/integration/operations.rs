@@ -130,6 +130,11 @@ impl Site {
     }
 }
 
+/// A query inside itself, so many times.
+fn nested(levels: usize, around: fn(&str) -> String) -> String {
+    (0..levels).fold("SELECT 1".to_owned(), |inner, _| around(&inner))
+}
+
 #[test]
 fn queries_built_to_exhaust_memory_fail_and_the_next_one_works() {
     let folder = Folder::simulated();
@@ -165,6 +170,28 @@ fn queries_built_to_exhaust_memory_fail_and_the_next_one_works() {
             ),
             Kind::Sql,
             "over the limit",
+        ),
+        (
+            nested(20, |inner| {
+                format!("SELECT nullif(id, 0) FROM numbers WHERE nullif(id, 1) NOT IN ({inner})")
+            }),
+            Kind::Sql,
+            "over 50000 steps",
+        ),
+        (
+            nested(15, |inner| {
+                format!("SELECT sum(id) OVER w FROM numbers WINDOW w AS (ORDER BY ({inner}))")
+            }),
+            Kind::Sql,
+            "named windows have over",
+        ),
+        (
+            format!(
+                "WITH w AS (VALUES ({})) SELECT 1 FROM w a NATURAL JOIN w b",
+                ["1"; 501].join(",")
+            ),
+            Kind::Sql,
+            "may have 500 keys",
         ),
     ];
     let mut session = site.connect();

@@ -1,18 +1,21 @@
 //! Integer and decimal arithmetic gives its value or an error.
 
 use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType};
-use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::common::{DFSchema, ScalarValue, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator, lit};
 
 use super::common_type::Operands;
-use crate::functions::{ADD, FITS, MULTIPLY, PRODUCT, QUOTIENT, SUBTRACT, opaque};
+use crate::functions::{CHECKED, FITS, PRODUCT, QUOTIENT, opaque};
 use crate::logical::{cast, replace};
 use crate::types::{QUOTIENT_PLACES, digits};
 
 /// A product of quotients would soon have no digits left before its point, so past this many places
 /// it is rounded.
 const MOST_PRODUCT_PLACES: i32 = 19;
+
+/// Planning time grows with the cube of this.
+const MOST_NESTED_CALLS: usize = 100;
 
 /// Has integers added, subtracted and multiplied in 64 bits.
 pub(super) fn widen(binary: &mut BinaryExpr, operands: &Operands) -> Result<()> {
@@ -43,9 +46,14 @@ pub(super) fn check(expression: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::Negative(operand) => {
             let kind = operand.get_type(schema)?;
             Ok(match kind.is_integer() {
-                true => SUBTRACT.call([lit(ScalarValue::new_zero(&kind)?), *operand]),
+                true => CHECKED.call([lit(ScalarValue::new_zero(&kind)?), lit("-"), *operand]),
                 false => Expr::Negative(operand),
             })
+        }
+        Expr::BinaryExpr(binary) if nested_calls(&binary.left) > MOST_NESTED_CALLS => {
+            plan_err!(
+                "arithmetic may change its type, or round, {MOST_NESTED_CALLS} times in one chain"
+            )
         }
         Expr::BinaryExpr(binary) => match (
             binary.left.get_type(schema)?,
@@ -63,26 +71,44 @@ pub(super) fn check(expression: Expr, schema: &DFSchema) -> Result<Expr> {
     }
 }
 
-fn integers(binary: BinaryExpr, kind: &DataType, schema: &DFSchema) -> Result<Expr> {
+/// Those among the left operands, where a chain of operators nests.
+fn nested_calls(operand: &Expr) -> usize {
+    match operand {
+        Expr::ScalarFunction(call) => 1 + call.args.first().map_or(0, nested_calls),
+        Expr::BinaryExpr(binary) => nested_calls(&binary.left),
+        Expr::Cast(cast) => nested_calls(&cast.expr),
+        _ => 0,
+    }
+}
+
+fn integers(mut binary: BinaryExpr, kind: &DataType, schema: &DFSchema) -> Result<Expr> {
+    let operator = lit(binary.op.to_string());
+    if let Expr::ScalarFunction(chain) = &mut *binary.left
+        && chain.func == CHECKED.udf()
+        && binary.op.is_numerical_operators()
+        && kind.is_signed_integer()
+    {
+        chain.args.extend([operator, *binary.right]);
+        return Ok(*binary.left);
+    }
     let left = bits(&binary.left, schema)?;
     let right = bits(&binary.right, schema)?;
-    let (checked, result_bits) = match binary.op {
+    let result_bits = match binary.op {
         // A difference of unsigned numbers may be negative.
         Operator::Minus if kind.is_unsigned_integer() => {
             let [left, right] =
                 [binary.left, binary.right].map(|side| cast(*side, DataType::Decimal128(20, 0)));
             return Ok(cast(left - right, DataType::Int64));
         }
-        Operator::Plus => (&ADD, left.max(right) + 1),
-        Operator::Minus => (&SUBTRACT, left.max(right) + 1),
-        Operator::Multiply => (&MULTIPLY, left + right),
+        Operator::Plus | Operator::Minus => left.max(right) + 1,
+        Operator::Multiply => left + right,
         _ => return Ok(Expr::BinaryExpr(binary)),
     };
     let is_safe = result_bits < i64::BITS && kind.primitive_width() == Some(8);
     Ok(if is_safe {
         Expr::BinaryExpr(binary)
     } else {
-        checked.call([*binary.left, *binary.right])
+        CHECKED.call([*binary.left, operator, *binary.right])
     })
 }
 

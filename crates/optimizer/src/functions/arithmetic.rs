@@ -3,13 +3,13 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Decimal256Array};
-use datafusion::arrow::compute::kernels::numeric::{add, mul, sub};
+use datafusion::arrow::compute::kernels::numeric::{add, div, mul, rem, sub};
 use datafusion::arrow::compute::{cast, try_binary};
 use datafusion::arrow::datatypes::{
     DECIMAL256_MAX_PRECISION, DataType, Decimal128Type, Decimal256Type, i256,
 };
 use datafusion::arrow::error::ArrowError;
-use datafusion::common::{exec_datafusion_err, internal_err};
+use datafusion::common::{ScalarValue, exec_datafusion_err, internal_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs};
 use datafusion::physical_expr_common::datum::apply;
@@ -17,20 +17,9 @@ use datafusion::physical_expr_common::datum::apply;
 use super::internal::{Internal, arrays, first_type};
 use crate::types::scale;
 
-pub(crate) static ADD: Internal = Internal::new("$add", first_type, |call| {
-    apply(&call.args[0], &call.args[1], add)
-})
-.strict();
-
-pub(crate) static SUBTRACT: Internal = Internal::new("$subtract", first_type, |call| {
-    apply(&call.args[0], &call.args[1], sub)
-})
-.strict();
-
-pub(crate) static MULTIPLY: Internal = Internal::new("$multiply", first_type, |call| {
-    apply(&call.args[0], &call.args[1], mul)
-})
-.strict();
+/// Integer arithmetic from left to right, as in `$checked(a, '+', b, '*', c)` for `(a + b) * c`. A
+/// chain is one call, since DataFusion takes cubic time to plan nested ones.
+pub(crate) static CHECKED: Internal = Internal::new("$checked", first_type, checked).strict();
 
 /// Of two decimals, rounded to the type of its third argument.
 pub(crate) static QUOTIENT: Internal = Internal::new("$quotient", third_type, quotient).strict();
@@ -47,6 +36,28 @@ pub(crate) static FITS: Internal = Internal::new("$fits", first_type, |call| {
 
 fn third_type(types: &[DataType]) -> DataType {
     types[2].clone()
+}
+
+fn checked(call: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    let mut value = call.args[0].clone();
+    for step in call.args[1..].chunks(2) {
+        let [
+            ColumnarValue::Scalar(ScalarValue::Utf8(Some(operator))),
+            operand,
+        ] = step
+        else {
+            return internal_err!("checked arithmetic lacks an operator");
+        };
+        value = match operator.as_str() {
+            "+" => apply(&value, operand, add),
+            "-" => apply(&value, operand, sub),
+            "*" => apply(&value, operand, mul),
+            "/" => apply(&value, operand, div),
+            "%" => apply(&value, operand, rem),
+            _ => internal_err!("checked arithmetic has no {operator}"),
+        }?;
+    }
+    Ok(value)
 }
 
 fn quotient(call: ScalarFunctionArgs) -> Result<ColumnarValue> {

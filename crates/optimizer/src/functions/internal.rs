@@ -66,7 +66,7 @@ impl Internal {
         Expr::ScalarFunction(ScalarFunction::new_udf(self.udf(), arguments.into()))
     }
 
-    pub(super) fn udf(&'static self) -> Arc<ScalarUDF> {
+    pub(crate) fn udf(&'static self) -> Arc<ScalarUDF> {
         Arc::new(Udf(self).into())
     }
 }

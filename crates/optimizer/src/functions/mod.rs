@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::ScalarUDF;
 
-pub(crate) use self::arithmetic::{ADD, FITS, MULTIPLY, PRODUCT, QUOTIENT, SUBTRACT};
+pub(crate) use self::arithmetic::{CHECKED, FITS, PRODUCT, QUOTIENT};
 pub(crate) use self::date_trunc::DATE_TRUNC;
 pub(crate) use self::extremes::Extreme;
 pub(crate) use self::internal::PREFIX;
@@ -30,19 +30,17 @@ pub(crate) use self::sum::Sum;
 /// What must be registered to read one of our plans from its serialized form.
 pub fn internal_functions() -> Vec<Arc<ScalarUDF>> {
     let all = [
-        &ADD,
         &CANONICAL,
+        &CHECKED,
         &DATE_TRUNC,
         &FITS,
         &MASKED,
-        &MULTIPLY,
         &opaque::OPAQUE,
         &PRODUCT,
         &QUOTIENT,
         &SIMILAR_PATTERN,
         &SINGLE,
         &SPAN,
-        &SUBTRACT,
     ];
     all.into_iter().map(|function| function.udf()).collect()
 }

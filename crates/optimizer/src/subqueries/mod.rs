@@ -19,7 +19,7 @@ mod scope;
 use std::sync::Arc;
 
 use datafusion::common::alias::AliasGenerator;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
@@ -31,13 +31,28 @@ use crate::logical::{
     any_part, columns, filtered, join, join_conditions, map_named, map_nodes, map_parts, project,
 };
 
+/// A subquery's joins may repeat it, or its outer query, so nesting can multiply a plan.
+const MAX_STEPS: usize = 50_000;
+
 pub(crate) fn unnest(plan: LogicalPlan) -> Result<LogicalPlan> {
     let names = AliasGenerator::new();
-    let plan = map_nodes(plan, |node| in_node(node, &names))?;
+    let plan = within_limit(map_nodes(plan, |node| in_node(node, &names))?)?;
     match references(&plan).first() {
         Some(column) => plan_err!("a subquery cannot use the outer query's column {column} there"),
         None => Ok(plan),
     }
+}
+
+fn within_limit(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let mut steps = 0;
+    plan.apply_with_subqueries(|_| {
+        steps += 1;
+        if steps > MAX_STEPS {
+            return plan_err!("with its subqueries as joins, the plan has over {MAX_STEPS} steps");
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(plan)
 }
 
 fn has_subquery(expression: &Expr) -> bool {
@@ -69,6 +84,7 @@ fn in_node(node: LogicalPlan, names: &AliasGenerator) -> Result<LogicalPlan> {
         // DataFusion runs a scalar subquery there, and refuses any other.
         other => return Ok(other),
     };
+    let rewritten = within_limit(rewritten)?;
     if columns(rewritten.schema()) == output {
         Ok(rewritten)
     } else {
@@ -142,5 +158,8 @@ fn lateral(node: Join, names: &AliasGenerator) -> Result<LogicalPlan> {
         lifted.plan,
         conditions,
     )?;
-    project(in_node(joined, names)?, columns(&node.schema))
+    project(
+        in_node(within_limit(joined)?, names)?,
+        columns(&node.schema),
+    )
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::alias::AliasGenerator;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, JoinType, ScalarValue, plan_datafusion_err};
 use datafusion::error::Result;
 use datafusion::functions::expr_fn::coalesce;
@@ -16,7 +17,7 @@ use datafusion::logical_expr::{
 use super::lift::row_count;
 use super::scope::{Lifted, Scope, expressions, references};
 use crate::functions::{SINGLE, opaque};
-use crate::logical::{columns, filtered, join, map_parts, project};
+use crate::logical::{any_part, columns, filtered, join, map_parts, project};
 
 pub(super) struct Outer<'a> {
     original: LogicalPlan,
@@ -216,8 +217,8 @@ impl<'a> Outer<'a> {
     /// Whether comparing `operand` with some value of the subquery gives null, unless it never can.
     fn meets_null(&mut self, operand: &Expr, subquery: &LogicalPlan) -> Result<Option<Expr>> {
         let value = only_column(subquery)?;
-        let may_be_null = operand.nullable(self.joined.schema())?;
-        let may_have_null = value.nullable(subquery.schema())?;
+        let may_be_null = operand.nullable(self.joined.schema())? || may_hide_null(&self.original)?;
+        let may_have_null = value.nullable(subquery.schema())? || may_hide_null(subquery)?;
         if !references(subquery).is_empty() && (may_be_null || may_have_null) {
             let has_null = |value: Expr| value.is_null().or(operand.clone().is_null());
             return self
@@ -372,6 +373,18 @@ impl<'a> Outer<'a> {
         )?;
         Ok(side.values)
     }
+}
+
+/// Whether a scalar subquery, or the join that it has become, may give a null that the schemas
+/// above it do not yet show.
+fn may_hide_null(plan: &LogicalPlan) -> Result<bool> {
+    let is_scalar = |part: &Expr| matches!(part, Expr::ScalarSubquery(_));
+    plan.exists(|node| {
+        Ok(
+            matches!(node, LogicalPlan::Join(join) if join.join_type == JoinType::Left)
+                || node.expressions().iter().any(|it| any_part(it, is_scalar)),
+        )
+    })
 }
 
 fn only_column(subquery: &LogicalPlan) -> Result<Expr> {

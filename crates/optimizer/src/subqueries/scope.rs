@@ -7,6 +7,7 @@ use datafusion::common::{Column, JoinType, not_impl_err};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, Operator, SortExpr};
 
+use crate::functions::SPAN;
 use crate::logical::{any_part, extend, filtered, join, map_parts, not_distinct, project};
 use crate::types::scale;
 
@@ -251,20 +252,31 @@ impl<'a> Scope<'a> {
         let is_exact = inner_type == outer_type
             || both(|kind| scale(kind).is_some())
             || both(DataType::is_string);
+        let key = |side: &Expr| match inner_type {
+            DataType::Interval(_) => SPAN.call([side.clone()]),
+            _ => side.clone(),
+        };
         let is_split =
             !self.is_correlated(inner) && !outer.any_column_refs() && !condition.is_volatile();
-        (equality.op == Operator::Eq && is_split && is_exact)
-            .then(|| (inner.clone(), outer.clone()))
+        (equality.op == Operator::Eq && is_split && is_exact).then(|| (key(inner), key(outer)))
     }
 
     /// At least the values that the references have in the outer rows, each once.
     pub(super) fn domain(&self) -> Result<(LogicalPlan, Vec<Column>)> {
-        let is_float = |column: &Column| {
-            Expr::Column(column.clone())
-                .get_type(self.outer.schema())
-                .is_ok_and(|kind| kind.is_floating())
-        };
-        let rows = repeatable(self.outer.clone(), self.references.iter().any(is_float))?;
+        let types = expressions(&self.references)
+            .iter()
+            .map(|reference| reference.get_type(self.outer.schema()))
+            .collect::<Result<Vec<_>>>()?;
+        // One day and 24 hours are distinct, and yet each would find the other's rows.
+        if types
+            .iter()
+            .any(|kind| matches!(kind, DataType::Interval(_)))
+        {
+            return not_impl_err!(
+                "this subquery can use an interval of its outer query only in an equality"
+            );
+        }
+        let rows = repeatable(self.outer.clone(), types.iter().any(DataType::is_floating))?;
         let filters = self
             .outer_filters
             .iter()
@@ -286,9 +298,9 @@ fn repeatable(plan: LogicalPlan, needs_floats: bool) -> Result<LogicalPlan> {
             node,
             LogicalPlan::Limit(_) | LogicalPlan::Window(_) | LogicalPlan::Distinct(Distinct::On(_))
         );
-        let rounds = needs_floats
-            && matches!(node, LogicalPlan::Aggregate(aggregate) if !aggregate.aggr_expr.is_empty());
-        chooses || rounds || node.expressions().iter().any(Expr::is_volatile)
+        let goes_by_arrival = matches!(node, LogicalPlan::Aggregate(aggregate)
+            if aggregate.aggr_expr.iter().any(|function| needs_floats || depends_on_order(function)));
+        chooses || goes_by_arrival || node.expressions().iter().any(Expr::is_volatile)
     };
     let passes_rows = match &plan {
         LogicalPlan::Limit(limit) => return repeatable((*limit.input).clone(), needs_floats),
@@ -306,9 +318,24 @@ fn repeatable(plan: LogicalPlan, needs_floats: bool) -> Result<LogicalPlan> {
     }
     if plan.exists(|node| Ok(may_differ(node)))? {
         return not_impl_err!(
-            "this subquery needs its outer rows twice, and a window, a limit, random() or a sum of floats \
-             could give other rows the second time; correlate it by equalities in its WHERE alone"
+            "this subquery needs its outer rows twice, and a window, a limit, random(), a sum of floats \
+             or an unordered aggregate could give other rows the second time; correlate it by equalities in its WHERE alone"
         );
     }
     Ok(plan)
+}
+
+/// The `first_value` that stands for a scalar subquery has an alias, and only one row to choose.
+fn depends_on_order(function: &Expr) -> bool {
+    let Expr::AggregateFunction(call) = function else {
+        return false;
+    };
+    let names = [
+        "array_agg",
+        "first_value",
+        "last_value",
+        "nth_value",
+        "string_agg",
+    ];
+    call.params.order_by.is_empty() && names.contains(&call.func.name())
 }

@@ -10,8 +10,17 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::names::{flow, normal};
 
+/// The most windows that one `SELECT` may name.
+const MAX_WINDOWS: usize = 64;
+/// The most text that the windows of one clause may have, written out.
+const MAX_BYTES: usize = 64 << 10;
+
 /// Takes a `SELECT` whose subqueries have no named windows left.
 pub(super) fn in_select(select: &mut Select) -> Result<()> {
+    if select.named_window.len() > MAX_WINDOWS {
+        return plan_err!("a SELECT may name {MAX_WINDOWS} windows");
+    }
+    let mut bytes = 0;
     for index in 0..select.named_window.len() {
         let (earlier, later) = select.named_window.split_at_mut(index);
         let definition = &mut later[0].1;
@@ -19,6 +28,7 @@ pub(super) fn in_select(select: &mut Select) -> Result<()> {
             NamedWindowExpr::NamedWindow(name) => find(name, earlier)?,
             NamedWindowExpr::WindowSpec(window) => written_out(window, earlier)?,
         });
+        count(&select.named_window[index], &mut bytes)?;
     }
     write_out(&mut select.projection, &select.named_window)?;
     write_out(&mut select.qualify, &select.named_window)
@@ -35,7 +45,8 @@ fn write_out(clause: &mut impl VisitMut, windows: &[NamedWindowDefinition]) -> R
     if windows.is_empty() {
         return Ok(());
     }
-    let in_call = |expression: &mut Expr| {
+    let mut bytes = 0;
+    let mut in_call = |expression: &mut Expr| {
         if let Expr::Function(call) = expression
             && let Some(over) = &mut call.over
         {
@@ -43,12 +54,21 @@ fn write_out(clause: &mut impl VisitMut, windows: &[NamedWindowDefinition]) -> R
                 WindowType::NamedWindow(name) => find(name, windows)?,
                 WindowType::WindowSpec(window) => written_out(window, windows)?,
             });
+            count(over, &mut bytes)?;
         }
         Ok(())
     };
     visit_expressions_mut(clause, |expression| flow(in_call(expression)))
         .break_value()
         .map_or(Ok(()), Err)
+}
+
+fn count(window: &impl ToString, bytes: &mut usize) -> Result<()> {
+    *bytes += window.to_string().len();
+    if *bytes > MAX_BYTES {
+        return plan_err!("written out, the named windows have over {MAX_BYTES} bytes");
+    }
+    Ok(())
 }
 
 fn find(name: &Ident, windows: &[NamedWindowDefinition]) -> Result<WindowSpec> {

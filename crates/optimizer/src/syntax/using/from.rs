@@ -231,6 +231,9 @@ fn all_of(from: Vec<TableWithJoins>) -> Result<Box<Query>> {
     Ok(query)
 }
 
+/// Each key makes the join's condition one level deeper.
+const MAX_KEYS: usize = 500;
+
 /// Makes each key one column, at its place on the left. Returns the join's condition.
 fn merge(
     keys: &[String],
@@ -238,6 +241,12 @@ fn merge(
     left: &mut [Visible],
     right: &mut Vec<Visible>,
 ) -> Result<Expr> {
+    if keys.len() > MAX_KEYS {
+        return plan_err!(
+            "USING and NATURAL may have {MAX_KEYS} keys, and this join has {}",
+            keys.len()
+        );
+    }
     let mut conditions = Vec::new();
     for key in keys {
         let merged = &mut left[only(key, left, "left")?];
@@ -269,7 +278,7 @@ fn only(key: &str, columns: &[Visible], side: &str) -> Result<usize> {
     let mut indexes = (0..columns.len()).filter(|&index| columns[index].name == key);
     match (indexes.next(), indexes.next()) {
         (Some(index), None) => Ok(index),
-        (None, _) => plan_err!("the {side} side of the join has no column named {key}"),
+        (None, _) => plan_err!("No field named {key} on the {side} side of the join"),
         _ => plan_err!("the {side} side of the join has several columns named {key}"),
     }
 }

@@ -15,7 +15,7 @@ use std::ops::ControlFlow;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Cte, OrderBy, Query, Select, SetExpr, Statement, VisitMut, VisitorMut, With,
+    Cte, Expr, OrderBy, Query, Select, SetExpr, Statement, VisitMut, VisitorMut, With,
 };
 
 use self::from::{Tables, has_using};
@@ -25,6 +25,8 @@ struct Joins<'a> {
     state: &'a SessionState,
     /// The `WITH` clause of each open query, as far as it has been visited.
     withs: Vec<Option<With>>,
+    /// The expressions that are open: inside one, a query has an outer query.
+    expressions: usize,
 }
 
 pub(super) fn resolve(statement: &mut Statement, state: &SessionState) -> Result<()> {
@@ -32,6 +34,7 @@ pub(super) fn resolve(statement: &mut Statement, state: &SessionState) -> Result
         .visit(&mut Joins {
             state,
             withs: Vec::new(),
+            expressions: 0,
         })
         .break_value()
         .map_or(Ok(()), Err)
@@ -59,6 +62,16 @@ impl VisitorMut for Joins<'_> {
             }
             self.visible().push(named);
         }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<DataFusionError> {
+        self.expressions += 1;
+        ControlFlow::Continue(())
+    }
+
+    fn post_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<DataFusionError> {
+        self.expressions -= 1;
         ControlFlow::Continue(())
     }
 
@@ -96,7 +109,11 @@ impl Joins<'_> {
             withs: self.withs.iter().flatten().collect(),
         };
         let columns = tables.write_out(&mut select.from)?;
-        references::rewrite(select, order, &columns)
+        references::rewrite(select, order, &columns)?;
+        match self.expressions {
+            0 => Ok(()),
+            _ => references::refuse_in_subqueries(select, &columns),
+        }
     }
 }
 

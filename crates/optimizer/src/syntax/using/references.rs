@@ -6,7 +6,7 @@ use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
     ExcludeSelectItem, Expr, OrderBy, OrderByKind, Query, Select, SelectItem, VisitMut, VisitorMut,
-    WildcardAdditionalOptions,
+    WildcardAdditionalOptions, visit_expressions,
 };
 
 use crate::syntax::names::{bare, normal, quoted};
@@ -67,6 +67,29 @@ pub(super) fn rewrite(
         }
     }
     Ok(())
+}
+
+/// For a rewritten `SELECT` that has an outer query. Where a subquery of its own names a merged
+/// key, DataFusion would pass over it, and take the outer query's column of that name.
+pub(super) fn refuse_in_subqueries(select: &Select, columns: &[Visible]) -> Result<()> {
+    let find = |expression: &Expr| match expression {
+        Expr::Identifier(name) if merged(&normal(name), columns).is_some() => {
+            ControlFlow::Break(normal(name))
+        }
+        _ => ControlFlow::Continue(()),
+    };
+    let found = [
+        visit_expressions(&select.projection, find),
+        visit_expressions(&select.selection, find),
+        visit_expressions(&select.having, find),
+        visit_expressions(&select.qualify, find),
+    ];
+    match found.into_iter().find_map(ControlFlow::break_value) {
+        Some(name) => plan_err!(
+            "a subquery there could mean the merged key {name}: write its table's name before it"
+        ),
+        None => Ok(()),
+    }
 }
 
 pub(super) fn substitute(clause: &mut impl VisitMut, columns: &[Visible]) {
