@@ -96,13 +96,14 @@ pub(crate) fn lint() -> Result<()> {
         .run()
 }
 
-pub(crate) fn sql(arguments: &[&str]) -> Result<()> {
+/// Runs a Python program that takes the command and the probe.
+pub(crate) fn sql(program: &str, arguments: &[&str]) -> Result<()> {
     let project = Project::set_up()?;
     let path = tools::path(&project, &[Tool::Python])?;
     project.build_images(&[PROBE])?;
     let mut python = project.command("python3");
     python
-        .arg("tests/python/check_sql")
+        .arg(program)
         .arg(project.host_program("enclave-query"));
     python
         .arg(project.images().join("probe.sgxs"))

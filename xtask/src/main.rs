@@ -33,6 +33,7 @@ Usage: cargo xtask COMMAND
   setup                       prepare the enclave target, and build the command and the images
   check-memory [--help]       run TPC-H with a heap that is far smaller than the data
   check-sql [--help]          compare random queries on random tables with DuckDB
+  check-corpus FOLDER         run the queries of SQLite's sqllogictest corpus
   check-tpcds [--help]        compare the 99 TPC-DS queries with DuckDB
   check-embedding             follow docs/embedding.md in a new crate
   check-reproducible          build the service again from nothing, elsewhere, and compare measurements";
@@ -72,7 +73,8 @@ fn main() -> Result<()> {
             drive(&[&["memory"], rest].concat(), &[Tool::Python])
         }
         ["check-tpcds", ref rest @ ..] => drive(&[&["tpcds"], rest].concat(), &[Tool::Tpcds]),
-        ["check-sql", ref rest @ ..] => checks::sql(rest),
+        ["check-sql", ref rest @ ..] => checks::sql("tests/python/check_sql", rest),
+        ["check-corpus", ref rest @ ..] => checks::sql("tests/python/check_sql/corpus.py", rest),
         ["check-embedding"] => checks::embedding(),
         ["check-reproducible"] => checks::reproducible(),
         ["help" | "--help" | "-h"] => {

@@ -50,6 +50,7 @@ def check(oracle: Oracle, enclaves: list[Enclave], seed: int, numbers: range) ->
         answers = [enclave.run(str(query)) for enclave in enclaves]
         counts["compared"] += 1
         counts["answered"] += not any(answer.error for answer in answers)
+        counts["run on workers too"] += any(answer.is_from_workers for answer in answers)
         counts["with rows"] += bool(expected.rows)
         counts.update({f"refused: {answer.error[:100]}" for answer in answers if answer.error and not answer.is_bug})
         wrong = [enclave for enclave, answer in zip(enclaves, answers, strict=True) if is_wrong(answer, expected)]

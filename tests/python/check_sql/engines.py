@@ -11,6 +11,7 @@ from pathlib import Path
 
 import duckdb
 import pyarrow as pa
+from tables import PADDED
 
 # The probe's settings. A mode with a cache is warm after its first few queries.
 MODES = {
@@ -19,6 +20,7 @@ MODES = {
     "tiny-batches": ["batch=3"],
     "plain-path": ["path=plain"],
     "second-attempt": ["path=low-memory"],
+    "workers": [],
 }
 
 
@@ -27,12 +29,18 @@ class Answer:
     rows: list = field(default_factory=list)
     error: str | None = None
     is_bug: bool = False
+    is_from_workers: bool = False
 
 
 class Enclave:
     def __init__(self, command: Path, probe: Path, folder: Path, mode: str) -> None:
         self.mode = mode
+        self.servers: list[subprocess.Popen] = []
         launcher = [command, "run"] if probe.suffix == ".sgxs" else []
+        if mode == "workers":
+            broker = ["--broker", self.serve(command, folder, "broker")]
+            workers = [self.serve(command, folder, "serve", "--worker", *broker) for _ in range(2)]
+            launcher += [*broker, "--workers", ",".join(workers)]
         self.process = subprocess.Popen(
             [*launcher, probe, *MODES[mode]],
             env=os.environ | {"ENCLAVE_QUERY_DIR": str(folder)},
@@ -42,7 +50,21 @@ class Enclave:
             text=True,
         )
         # The next one must not edit the policy while this one does.
-        self.run("SELECT 1")
+        if error := self.run(PADDED if mode == "workers" else "SELECT 1").error:
+            raise RuntimeError(error)
+
+    def serve(self, command: Path, folder: Path, *arguments: str) -> str:
+        """Starts a server that ends with its stdin, and returns its address."""
+        server = subprocess.Popen(
+            [command, "--child", *arguments, "--listen", "127.0.0.1:0"],
+            cwd=folder,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+        )
+        self.servers.append(server)
+        return server.stdout.readline().split()[-1]
 
     def run(self, sql: str) -> Answer:
         print(json.dumps({"sql": sql}), file=self.process.stdin, flush=True)
@@ -52,10 +74,12 @@ class Enclave:
         reply = json.loads(line)
         if "error" in reply:
             return Answer(error=reply["detail"], is_bug=reply["error"].lower() != "sql")
-        return Answer(reply["rows"])
+        workers = reply["trailer"]["statistics"]["workers"]
+        return Answer(reply["rows"], is_from_workers=any(not worker["left_out"] for worker in workers))
 
     def close(self) -> None:
-        self.process.communicate()
+        for process in [self.process, *self.servers]:
+            process.communicate()
 
 
 class Oracle:

@@ -43,6 +43,10 @@ TABLES = {
 }
 
 
+PADDED_ROWS = 540_000
+PADDED = "CREATE VIEW parts AS SELECT * EXCEPT (pad) FROM padded WHERE pad % 2 = 0"
+
+
 def rows(chance: random.Random, count: int, nulls: float) -> pa.Table:
     def cell(usual, extreme):
         return None if chance.random() < nulls else chance.choice(extreme if chance.random() < 0.1 else usual)
@@ -52,13 +56,14 @@ def rows(chance: random.Random, count: int, nulls: float) -> pa.Table:
     )
 
 
+def run_command(command: Path, folder: Path, *arguments: str) -> None:
+    subprocess.run([command, *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+
+
 def publish(chance: random.Random, command: Path, folder: Path) -> dict[str, pa.Table]:
     """Publishes the tables in a new owner's folder, and returns their rows."""
 
-    def run(*arguments: str) -> None:
-        subprocess.run([command, *arguments], cwd=folder, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
-
-    run("init", "--simulate")
+    run_command(command, folder, "init", "--simulate")
     published = {}
     for name, files in TABLES.items():
         pieces = []
@@ -70,7 +75,19 @@ def publish(chance: random.Random, command: Path, folder: Path) -> dict[str, pa.
                 piece = piece.drop_columns(["n", "d"])
                 flags += ["--partition", "n=9"]
             pq.write_table(piece, folder / "input.parquet")
-            run("publish", name, "input.parquet", *flags)
+            run_command(command, folder, "publish", name, "input.parquet", *flags)
             pieces.append(piece.append_column("n", pa.array([9] * count)) if index == 2 else piece)
         published[name] = pa.concat_tables(pieces, promote_options="default")
+    pq.write_table(padded(chance, published["parts"]), folder / "input.parquet")
+    run_command(command, folder, "publish", "padded", "input.parquet")
     return published
+
+
+def padded(chance: random.Random, kept: pa.Table) -> pa.Table:
+    """The same rows, scattered among enough others to be worth workers. `PADDED` finds them again."""
+    others = rows(chance, 1000, 0.1)
+    indexes = chance.choices(range(len(kept), len(kept) + len(others)), k=PADDED_ROWS)
+    pad = [2 * place + 1 for place in range(PADDED_ROWS)]
+    for index, place in enumerate(chance.sample(range(PADDED_ROWS), len(kept))):
+        indexes[place], pad[place] = index, 2 * place
+    return pa.concat_tables([kept, others]).take(indexes).append_column("pad", pa.array(pad))
