@@ -305,9 +305,9 @@ async fn errors_rows_and_the_trailer_tell_nothing_beyond_the_result() {
         let approved = run(&mut alice, "q", &[("n", twin)]).await.unwrap();
         // The threads' batches come in any order.
         let [approved, answer] = [&approved, &answer].map(|table| {
-            let mut lines: Vec<_> = table.lines().collect();
-            lines.sort_unstable();
-            lines
+            let mut rows: Vec<_> = table.split(';').collect();
+            rows.sort_unstable();
+            rows
         });
         assert!(approved == answer, "{sql}");
     }
