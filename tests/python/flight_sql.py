@@ -1,8 +1,10 @@
 """Queries `people` through the proxy at the given address, with the ADBC Flight SQL driver."""
 
+import socket
 import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import date
 from decimal import Decimal
 from pathlib import Path
@@ -17,9 +19,37 @@ MANY = "(SELECT unnest(range(1, 500001)) AS value)"
 ENDLESS = "SELECT value FROM (SELECT unnest(range(1000000)) AS value), (SELECT unnest(range(1000000)))"
 
 
-def connect(token: str | None = TOKEN) -> dbapi.Connection:
+class Relay:
+    """A way to the proxy that can be cut."""
+
+    def __init__(self) -> None:
+        self.listener = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
+        self.tools: list[socket.socket] = []
+        threading.Thread(target=self.accept, daemon=True).start()
+
+    def accept(self) -> None:
+        host, port = sys.argv[1].split(":")
+        while True:
+            tool, _ = self.listener.accept()
+            proxy = socket.create_connection((host, int(port)))
+            self.tools.append(tool)
+            for ends in ((tool, proxy), (proxy, tool)):
+                threading.Thread(target=self.copy, args=ends, daemon=True).start()
+
+    def copy(self, source: socket.socket, sink: socket.socket) -> None:
+        with suppress(OSError):
+            while data := source.recv(65536):
+                sink.sendall(data)
+
+    def cut(self) -> None:
+        while self.tools:
+            self.tools.pop().shutdown(socket.SHUT_RDWR)
+
+
+def connect(token: str | None = TOKEN, address: str = sys.argv[1]) -> dbapi.Connection:
     header = {DatabaseOptions.AUTHORIZATION_HEADER.value: f"Bearer {token}"} if token else {}
-    return dbapi.connect(f"grpc://{sys.argv[1]}", db_kwargs=header, autocommit=True)
+    return dbapi.connect(f"grpc://{address}", db_kwargs=header, autocommit=True)
 
 
 def rows(connection: dbapi.Connection, sql: str, parameters: object = None) -> list:
@@ -87,3 +117,22 @@ with connect() as connection, connect() as other:
     [table] = schema["db_schema_tables"]
     full_name = ".".join([catalog["catalog_name"], schema["db_schema_name"], table["table_name"]])
     assert rows(connection, f"SELECT count(*) FROM {full_name}") == [(4,)]
+
+# gRPC reconnects silently. That is fine only if there was nothing to lose.
+relay = Relay()
+with connect(address=relay.address) as connection:
+
+    def cut() -> None:
+        relay.cut()
+        # The first call may still find the broken connection.
+        with suppress(dbapi.Error):
+            rows(connection, "SELECT 1")
+
+    rows(connection, "SELECT * EXCEPT (id) FROM (SELECT id FROM people)")
+    cut()
+    assert rows(connection, "SELECT count(*) FROM people") == [(4,)]
+    rows(connection, "CREATE VIEW people AS SELECT 1 AS id")
+    assert rows(connection, "SELECT count(*) FROM people") == [(1,)]
+    cut()
+    with fails("views and settings are lost"):
+        rows(connection, "SELECT count(*) FROM people")

@@ -1,6 +1,6 @@
 //! An owner with a table that is worth three workers, and the enclaves that serve it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use arrow::util::pretty::pretty_format_batches;
 use enclave_query_client::{Identity, Profile, Result, Session, WorkerStatistics};
@@ -75,15 +75,19 @@ impl Cluster {
             format!("{}.toml", service.id()),
             self.folder.profile(&service.address),
         );
-        let identity = Identity::load(self.folder.path("analyst.key")).unwrap();
-        let session = Session::connect(&Profile::load(&profile).unwrap(), &identity)
-            .await
-            .unwrap();
         Coordinator {
-            session,
+            session: self.connect(&profile).await,
             profile,
             _service: service,
         }
+    }
+
+    /// A session of the analyst's.
+    pub async fn connect(&self, profile: &Path) -> Session {
+        let identity = Identity::load(self.folder.path("analyst.key")).unwrap();
+        Session::connect(&Profile::load(profile).unwrap(), &identity)
+            .await
+            .unwrap()
     }
 
     /// The audit log's lines for one kind of event.

@@ -22,6 +22,7 @@ pub(crate) struct Connection {
 pub(crate) type Answer = mpsc::Receiver<Result<Part>>;
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "only one is ever queued")]
 pub(crate) enum Part {
     /// The next bytes of a result.
     Data(Vec<u8>),

@@ -88,6 +88,10 @@ impl Profile {
         }
     }
 
+    pub(crate) fn owners(&self) -> impl Iterator<Item = &Name> {
+        self.file.owners.keys()
+    }
+
     pub(crate) fn service(&self) -> &str {
         &self.file.service
     }

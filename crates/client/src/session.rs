@@ -7,6 +7,7 @@ use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use arrow::ipc::writer::StreamWriter;
 use enclave_query_attest::{Attested, peer_certificate, server_name};
+use enclave_query_protocol::Name;
 use enclave_query_protocol::service::{MAX_REQUEST, MAX_SQL, Reply, Request};
 use rustls::pki_types::CertificateDer;
 use tokio::net::TcpStream;
@@ -128,7 +129,13 @@ impl Session {
         }
     }
 
-    /// Lists the tables that the analyst may read.
+    /// The owners that the enclave works for.
+    pub fn owners(&self) -> impl Iterator<Item = &Name> {
+        self.profile.owners()
+    }
+
+    /// Lists the tables that the analyst may read. An owner that refuses the analyst adds none: the
+    /// trailer of `SHOW TABLES` has a notice of that.
     pub async fn tables(&mut self) -> Result<Vec<TableSummary>> {
         match self.reply(Request::Tables).await? {
             Reply::Tables(tables) => Ok(tables),

@@ -94,6 +94,14 @@ pub struct Trailer {
     /// What it cost. That is all zeros for an approved query, and where only some of a table's
     /// columns are granted.
     pub statistics: Statistics,
+    /// What the reader should know of a result that is no error: the owners that a listing lacks.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notices: Vec<String>,
+    /// Whether the statement changed the session's views or settings. The first release does not
+    /// say: there, a statement with no result can do nothing else.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub changed_session: Option<bool>,
 }
 
 /// One version of a table.
@@ -123,9 +131,10 @@ pub struct Statistics {
     pub bytes_pruned: u64,
     /// The most reads that were in flight at once.
     pub peak_reads: u64,
-    /// The most heap that the whole enclave had in use while the query ran, in bytes.
+    /// The most heap that the whole enclave had in use while the query ran, in bytes. It would tell
+    /// of others' queries, so it is 0 once the enclave has worked for a second analyst.
     pub peak_memory: u64,
-    /// How often any thread left the enclave while the query ran.
+    /// How often any thread left the enclave while the query ran. It is withheld in the same way.
     pub exits: u64,
     /// The workers that the query ran on, or was meant to. The other figures are the coordinator's.
     pub workers: Vec<WorkerStatistics>,
@@ -141,7 +150,8 @@ pub struct WorkerStatistics {
     pub bytes_read: u64,
     /// Bytes of rows that it sent to other workers and to the coordinator.
     pub bytes_shuffled: u64,
-    /// The most heap that it had in use meanwhile, in bytes.
+    /// The most heap that it had in use meanwhile, in bytes. It is 0 where the coordinator's is,
+    /// and once the worker has had a second coordinator.
     pub peak_memory: u64,
     /// Why the query ran without it, if it did.
     pub left_out: Option<String>,

@@ -128,6 +128,27 @@ fn three_folders_that_share_no_secret_get_an_answer() {
 }
 
 #[test]
+fn the_enclaves_memory_and_exits_are_withheld_once_it_has_a_second_analyst() {
+    let parties = Parties::new();
+    parties.sql(COUNT).success();
+    let withheld = |analyst: &Folder| {
+        let outcome = analyst.run(["sql", "--profile", "profile.toml", "--stats", COUNT]);
+        assert!(outcome.stderr.contains("bytes read"), "{}", outcome.stderr);
+        outcome.stderr.matches("withheld").count()
+    };
+    assert_eq!(withheld(&parties.analyst), 0);
+
+    let bob = Folder::empty();
+    let key = bob.run(["identity", "new"]).success();
+    parties
+        .owner
+        .run(["analyst", "add", "bob", key.trim(), "--tables", "people"])
+        .success();
+    bob.write("profile.toml", parties.analyst.read("profile.toml"));
+    assert_eq!([withheld(&bob), withheld(&parties.analyst)], [2, 2]);
+}
+
+#[test]
 fn an_analyst_gets_only_what_the_policy_grants_now() {
     let parties = Parties::new();
     parties.owner.publish("secret", &[people::batch()]);

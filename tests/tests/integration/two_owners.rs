@@ -58,7 +58,16 @@ fn a_join_needs_both_owners_grants_and_both_brokers() {
         service
             .sql(&join)
             .failure(3, &format!("owner {name}: analyst"));
+        let shown = service.sql(&["SHOW TABLES"]);
+        let notice = format!("the tables of owner {name} are not listed");
+        assert!(shown.stderr.contains(&notice), "{}", shown.stderr);
+        let listed = service.sql(&["\\d"]).stderr;
+        assert!(
+            listed.contains(&format!("owner {name} lists no table")),
+            "{listed}"
+        );
         site.folder.write("policy.toml", policy);
+        assert!(!service.sql(&["SHOW TABLES"]).stderr.contains("not listed"));
     }
 }
 

@@ -13,7 +13,7 @@ use super::output::Output;
 use super::script::{Script, Statement, Step};
 use super::summary;
 use crate::status::Usage;
-use crate::stdout::notice;
+use crate::stdout::{notice, printable};
 
 const HELP: &str = "\
 A statement ends with a semicolon. Ctrl-C cancels it.
@@ -95,6 +95,14 @@ impl Runner {
     /// Lists the tables, or the columns of one.
     pub(crate) async fn tables(&mut self, name: Option<&str>) -> Result<()> {
         let tables = self.session.tables().await?;
+        if name.is_none() {
+            let owners = self.session.owners();
+            for owner in owners.filter(|owner| tables.iter().all(|table| table.owner != **owner)) {
+                notice(format!(
+                    "owner {owner} lists no table for you: if it has refused, SHOW TABLES says why"
+                ));
+            }
+        }
         self.output.write(&name.map_or_else(
             || summary::tables(&tables),
             |name| summary::columns(&tables, name),
@@ -127,6 +135,9 @@ impl Runner {
         let has_result = write(&mut self.output, &mut rows).await?;
 
         let trailer = rows.trailer().context("the result has no trailer")?;
+        for text in &trailer.notices {
+            notice(printable(text));
+        }
         if self.statistics {
             notice(summary::statistics(trailer));
         }

@@ -93,8 +93,14 @@ pub(super) fn statistics(trailer: &Trailer) -> String {
         ),
         ("bytes read", ByteSize(cost.bytes_read).to_string()),
         ("bytes pruned", ByteSize(cost.bytes_pruned).to_string()),
-        ("peak memory", ByteSize(cost.peak_memory).to_string()),
-        ("exits", cost.exits.to_string()),
+        ("peak memory", heap(cost.peak_memory)),
+        (
+            "exits",
+            match cost.peak_memory {
+                0 => SHARED.to_owned(),
+                _ => cost.exits.to_string(),
+            },
+        ),
     ];
     let workers = cost.workers.iter().map(|worker| ("worker", share(worker)));
     let lines: Vec<_> = lines
@@ -111,6 +117,15 @@ pub(super) fn statistics(trailer: &Trailer) -> String {
     }
 }
 
+const SHARED: &str = "withheld, as the enclave works for others too";
+
+fn heap(peak: u64) -> String {
+    match peak {
+        0 => SHARED.to_owned(),
+        _ => ByteSize(peak).to_string(),
+    }
+}
+
 fn share(worker: &WorkerStatistics) -> String {
     let read = ByteSize(worker.bytes_read);
     let shuffled = ByteSize(worker.bytes_shuffled);
@@ -120,7 +135,7 @@ fn share(worker: &WorkerStatistics) -> String {
             format!(
                 "{} read {read}, shuffled {shuffled}, peak memory {}",
                 worker.address,
-                ByteSize(worker.peak_memory)
+                heap(worker.peak_memory)
             )
         }
     })

@@ -2,25 +2,27 @@
 //!
 //! [`flight`] answers the protocol's calls. A [`statement`] travels whole in its handle and its
 //! ticket, so the proxy remembers none. Each tool's connection has [`sessions`] of its own with the
-//! enclave.
+//! enclave, and every call passes its [`gate`].
 
 mod flight;
+mod gate;
 mod sessions;
 mod statement;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::SystemTime;
 use std::{fmt, io};
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use enclave_query_protocol::service::MAX_REQUEST;
 use ring::digest::{Digest, SHA256, digest};
 use tokio::net::{TcpListener, TcpStream};
-use tonic::service::interceptor::InterceptedService;
 use tonic::transport::Server;
-use tonic::{Code, Request, Status};
+use tonic::{Code, Status};
 
 use self::flight::Flight;
+use self::gate::Gate;
 use self::sessions::Sessions;
 use crate::{Error, Identity, Kind, Profile, Result, Session};
 
@@ -34,7 +36,7 @@ const MIN_TOKEN: usize = 16;
 pub struct Proxy {
     listener: TcpListener,
     address: SocketAddr,
-    /// The digest of the header's value. Comparing digests tells a guesser nothing through timing.
+    /// The digest of the header's value.
     authorization: Digest,
     profile: Profile,
     identity: Identity,
@@ -82,9 +84,14 @@ impl Proxy {
 
     /// Serves until it can accept no more connections.
     pub async fn run(self) -> Result<()> {
+        let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let mut connections = 0_u64;
         loop {
+            connections += 1;
             match self.listener.accept().await {
-                Ok((stream, _)) => self.serve(stream),
+                Ok((stream, _)) => {
+                    self.serve(stream, format!("{}-{connections}", started.as_nanos()))
+                }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
                     return Err(Error::new(
@@ -97,12 +104,18 @@ impl Proxy {
     }
 
     /// A server for each connection is what keeps one tool's views and settings from another.
-    fn serve(&self, stream: TcpStream) {
+    fn serve(&self, stream: TcpStream, name: String) {
         let sessions = Arc::new(Sessions::new(self.profile.clone(), self.identity.clone()));
-        let flight = FlightServiceServer::new(Flight { sessions })
-            .max_decoding_message_size(2 * MAX_REQUEST);
-        let expected = self.authorization;
-        let service = InterceptedService::new(flight, move |request| authorize(request, &expected));
+        let flight = FlightServiceServer::new(Flight {
+            sessions: sessions.clone(),
+        })
+        .max_decoding_message_size(2 * MAX_REQUEST);
+        let service = Gate {
+            inner: flight,
+            authorization: self.authorization,
+            name,
+            sessions,
+        };
         let incoming = futures::stream::iter([stream.set_nodelay(true).map(|()| stream)]);
         tokio::spawn(Server::builder().serve_with_incoming(service, incoming));
     }
@@ -113,17 +126,6 @@ impl fmt::Debug for Proxy {
         f.debug_struct("Proxy")
             .field("address", &self.address)
             .finish_non_exhaustive()
-    }
-}
-
-fn authorize(request: Request<()>, expected: &Digest) -> Result<Request<()>, Status> {
-    match request.metadata().get("authorization") {
-        Some(given) if digest(&SHA256, given.as_bytes()).as_ref() == expected.as_ref() => {
-            Ok(request)
-        }
-        _ => Err(Status::unauthenticated(
-            "send the proxy's token in the header `authorization: Bearer TOKEN`",
-        )),
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{Description, Identity, Profile, Result, Session, TableSummary};
 
 /// The most requests that a connection may have open.
 const MAX_OPEN: usize = 16;
-/// The most statements without a result that a connection may run.
+/// The most changes that a connection may make to its views and settings.
 const MAX_CHANGES: usize = 10_000;
 
 pub(super) struct Sessions {
@@ -32,7 +32,7 @@ pub(super) struct Sessions {
 
 #[derive(Default)]
 struct State {
-    /// The statements without a result that have succeeded, in order.
+    /// The statements that have changed its views and settings, in order.
     changes: Vec<Statement>,
     /// A session that has run all of them, and is free.
     idle: Option<Session>,
@@ -61,15 +61,17 @@ impl Sessions {
         statement: Statement,
     ) -> Result<(SchemaRef, BoxStream<'static, Result<RecordBatch, Status>>), Status> {
         let mut lease = self.lease().await?;
-        let rows = lease
+        let mut rows = lease
             .session()
             .start(&statement.sql, statement.parameters.clone())
             .await
             .map_err(status)?;
         let schema = rows.schema();
         if schema.fields().is_empty() {
-            rows.try_collect::<Vec<_>>().await.map_err(status)?;
-            lease.record(statement)?;
+            while rows.try_next().await.map_err(status)?.is_some() {}
+            if rows.trailer().and_then(|trailer| trailer.changed_session) != Some(false) {
+                lease.record(statement)?;
+            }
             return Ok((schema, stream::empty().boxed()));
         }
         // The stream holds the lease until its last row, or until it is dropped.
@@ -90,6 +92,10 @@ impl Sessions {
 
     pub(super) async fn tables(self: &Arc<Self>) -> Result<Vec<TableSummary>, Status> {
         self.lease().await?.session().tables().await.map_err(status)
+    }
+
+    pub(super) fn has_changes(&self) -> bool {
+        !self.state().changes.is_empty()
     }
 
     async fn lease(self: &Arc<Self>) -> Result<Lease, Status> {

@@ -32,6 +32,8 @@ pub(super) struct Names {
     views: Views,
     /// Every table that could be granted, where the statement reads `information_schema`.
     listed: Vec<TableSummary>,
+    /// Why that lacks an owner's tables.
+    pub(super) refusals: Vec<String>,
 }
 
 impl Names {
@@ -55,7 +57,7 @@ impl Names {
                 reference.table(),
             ) {
                 (CATALOG, Some(INFORMATION_SCHEMA), _) if names.listed.is_empty() => {
-                    names.listed = session.tables().await?
+                    (names.listed, names.refusals) = session.listing().await?
                 }
                 (CATALOG, Some(INFORMATION_SCHEMA), _) => {}
                 (CATALOG, None, view) if let Some(view) = names.views.get(view) => {

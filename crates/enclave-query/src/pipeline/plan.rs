@@ -20,6 +20,8 @@ pub(super) struct Granted {
     pub(super) execution: Arc<Execution>,
     /// It holds the execution too, for the tables to find. Its `now()` is the grant's time.
     pub(super) state: SessionState,
+    /// For the result's trailer.
+    pub(super) notices: Vec<String>,
 }
 
 pub(super) async fn logical_plan(
@@ -50,6 +52,7 @@ pub(super) async fn logical_plan(
 /// Asks for the tables behind `names`, and makes them the state's catalog.
 pub(super) async fn grant_names(session: &Session, sql: &str, names: Names) -> Result<Granted> {
     let mut granted = grant(session, sql, &names.tables).await?;
+    granted.notices.clone_from(&names.refusals);
     let catalog = names.catalog(session, &granted.execution.grant)?;
     granted.state.register_catalog_list(catalog);
     Ok(granted)
@@ -57,7 +60,7 @@ pub(super) async fn grant_names(session: &Session, sql: &str, names: Names) -> R
 
 async fn grant(session: &Session, sql: &str, tables: &BTreeSet<TableName>) -> Result<Granted> {
     let resources = &session.resources;
-    let meter = Meter::start();
+    let meter = Meter::start(session.analyst);
     let grant = resources
         .owners
         .grant(session.analyst, sql, &session.purpose, tables)
@@ -68,5 +71,9 @@ async fn grant(session: &Session, sql: &str, tables: &BTreeSet<TableName>) -> Re
         Some(DateTime::from_timestamp_nanos(grant.time));
     let execution = resources.execution(grant, meter);
     state.config_mut().set_extension(execution.clone());
-    Ok(Granted { execution, state })
+    Ok(Granted {
+        execution,
+        state,
+        notices: Vec::new(),
+    })
 }

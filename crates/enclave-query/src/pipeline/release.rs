@@ -39,7 +39,8 @@ pub(super) struct Running {
 pub(crate) struct Released {
     schema: SchemaRef,
     batches: futures::stream::Fuse<SendableRecordBatchStream>,
-    rows: u64,
+    /// As far as it is known.
+    trailer: Trailer,
     execution: Arc<Execution>,
     reservation: MemoryReservation,
     disclosure: Disclosure,
@@ -77,6 +78,7 @@ impl Disclosure {
     pub(super) async fn release(
         self,
         start: impl Future<Output = Result<Running>>,
+        trailer: Trailer,
     ) -> Result<Released> {
         let release = async {
             let Running {
@@ -92,7 +94,7 @@ impl Disclosure {
             Ok(Released {
                 schema,
                 batches: batches.fuse(),
-                rows: 0,
+                trailer,
                 execution,
                 reservation,
                 disclosure: self,
@@ -137,7 +139,7 @@ impl Released {
             .disclosure
             .guard(async { Ok(self.batches.try_next().await?) })
             .await?;
-        self.rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
+        self.trailer.rows += batch.as_ref().map_or(0, |batch| batch.num_rows() as u64);
         Ok(batch)
     }
 
@@ -157,8 +159,7 @@ impl Released {
     }
 
     pub(crate) fn finish(self) -> Trailer {
-        let mut trailer = Trailer::default();
-        trailer.rows = self.rows;
+        let mut trailer = self.trailer;
         trailer.inputs = self.execution.grant.inputs();
         if self.disclosure.shows_files() {
             trailer.statistics = self.execution.meter.read();

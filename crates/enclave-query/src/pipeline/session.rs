@@ -54,8 +54,22 @@ impl Session {
 
     /// The tables that the owners would grant.
     pub(crate) async fn tables(&self) -> Result<Vec<TableSummary>> {
+        Ok(self.listing().await?.0)
+    }
+
+    /// The same, with a notice for each owner that refused to say.
+    pub(super) async fn listing(&self) -> Result<(Vec<TableSummary>, Vec<String>)> {
         let listings = self.resources.owners.listings(self.analyst).await?;
-        Ok(any_of(listings)?.concat())
+        let mut notices = Vec::new();
+        for (owner, listing) in self.resources.host.owners().zip(&listings) {
+            if let Err(refusal) = listing {
+                let reason = refusal.detail();
+                notices.push(format!(
+                    "the tables of owner {owner} are not listed: {reason}"
+                ));
+            }
+        }
+        Ok((any_of(listings)?.concat(), notices))
     }
 
     /// Succeeds if any owner knows the analyst.

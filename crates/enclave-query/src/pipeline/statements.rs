@@ -14,6 +14,14 @@ use enclave_query_protocol::Kind;
 use super::{Session, limits, parse, settings};
 use crate::{Error, Result};
 
+pub(super) fn is_change(plan: &LogicalPlan) -> bool {
+    matches!(
+        plan,
+        LogicalPlan::Ddl(DdlStatement::CreateView(_) | DdlStatement::DropView(_))
+            | LogicalPlan::Statement(Statement::SetVariable(_))
+    )
+}
+
 /// Carries out such a statement, and gives an empty plan in its place. Any other plan must only
 /// read.
 pub(super) fn apply(session: &Session, plan: LogicalPlan) -> Result<LogicalPlan> {

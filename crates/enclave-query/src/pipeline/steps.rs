@@ -5,7 +5,7 @@ use futures::future::BoxFuture;
 
 use super::release::{Disclosure, Released};
 use super::{Request, Session, Source, approved, parameters, plan, run, statements};
-use crate::Result;
+use crate::{Result, Trailer};
 
 /// Runs a request up to its first batch. An approved query runs to its end.
 pub(crate) async fn start(session: Session, request: Request) -> Result<Released> {
@@ -24,12 +24,15 @@ pub(super) fn start_statement(
     let disclosure = Disclosure::of_purpose(&session.purpose);
     let steps = async move {
         let (plan, granted) = plan::logical_plan(&session, &request.source).await?;
+        let mut trailer = Trailer::default();
+        trailer.notices.clone_from(&granted.notices);
+        trailer.changed_session = Some(statements::is_change(&plan));
         let plan = statements::apply(&session, plan)?;
         let plan = parameters::bind(plan, request.parameters)?;
 
         let disclosure = disclosure.under(&granted.execution.grant);
         let running = run::start(&session.resources, plan, granted, disclosure);
-        disclosure.release(running.boxed()).await
+        disclosure.release(running.boxed(), trailer).await
     };
     // Each future that holds another holds it twice over, and all of it passes through the stack.
     disclosure.guard(steps.boxed()).boxed()

@@ -97,7 +97,7 @@ impl Table {
 
     /// A data frame that DataFusion runs by itself belongs to no execution, and so starts one.
     async fn own_execution(&self) -> Result<Arc<Execution>> {
-        let meter = Meter::start();
+        let meter = Meter::start(self.analyst);
         let tables = [self.name.clone()].into();
         let sql = format!("TableScan: {}", self.name);
         let grant = self

@@ -1,15 +1,22 @@
 //! Counts what one query costs.
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
+
+use enclave_query_protocol::PublicKey;
 
 use crate::{Statistics, WorkerStatistics, process};
 
 /// The queries that are running. The heap has one peak, which only a query that runs alone may
 /// reset.
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
+
+/// Whom the enclave worked for first, and whether it has worked for another since. The heap and the
+/// exits are the whole enclave's, and from then on would tell one of the other's queries.
+static FIRST_CALLER: OnceLock<Option<PublicKey>> = OnceLock::new();
+static IS_SHARED: AtomicBool = AtomicBool::new(false);
 
 #[derive(Debug)]
 pub(crate) struct Meter {
@@ -26,7 +33,11 @@ pub(crate) struct Meter {
 }
 
 impl Meter {
-    pub(crate) fn start() -> Self {
+    /// `caller` is an analyst, a worker's coordinator, or none for the program itself.
+    pub(crate) fn start(caller: Option<PublicKey>) -> Self {
+        if *FIRST_CALLER.get_or_init(|| caller) != caller {
+            IS_SHARED.store(true, SeqCst);
+        }
         if RUNNING.fetch_add(1, Relaxed) == 0 {
             process::heap::reset_peak();
         }
@@ -97,6 +108,13 @@ impl Meter {
         statistics.peak_reads = self.peak_reads.load(Relaxed);
         statistics.peak_memory = process::heap::peak() as u64;
         statistics.exits = process::exits() - self.exits_before;
+        if IS_SHARED.load(SeqCst) {
+            statistics.peak_memory = 0;
+            statistics.exits = 0;
+            for worker in &mut statistics.workers {
+                worker.peak_memory = 0;
+            }
+        }
         statistics
     }
 }

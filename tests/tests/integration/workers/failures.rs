@@ -176,17 +176,15 @@ async fn a_cancel_frees_the_memory_of_every_worker() {
     let idle = peak(&mut coordinator).await.into_iter().max().unwrap();
 
     let endless = "SELECT a.text, b.text FROM big a, big b";
-    let mut other = cluster
-        .coordinator(&workers.each_ref().map(|worker| &*worker.address))
-        .await;
-    let rows = other.session.query(endless, None).await.unwrap();
+    let mut other = cluster.connect(&coordinator.profile).await;
+    let rows = other.query(endless, None).await.unwrap();
     let busy = peak(&mut coordinator).await;
     assert!(
         busy.len() == 2 && busy.iter().all(|peak| *peak > idle + 30),
         "{busy:?} against {idle}"
     );
     drop(rows);
-    other.ask("SELECT 1").await.unwrap();
+    other.describe("SELECT 1").await.unwrap();
     for turn in 0.. {
         let peaks = peak(&mut coordinator).await;
         if peaks.iter().all(|peak| *peak < idle + 15) {
@@ -195,4 +193,10 @@ async fn a_cancel_frees_the_memory_of_every_worker() {
         assert!(turn < 200, "{peaks:?} against {idle}");
         tokio::time::sleep(Duration::from_millis(50)).await;
     }
+
+    // Those figures would tell another coordinator's analysts of this one's queries.
+    let mut second = cluster
+        .coordinator(&workers.each_ref().map(|worker| &*worker.address))
+        .await;
+    assert_eq!(peak(&mut second).await, [0, 0]);
 }

@@ -30,7 +30,9 @@ pub(in crate::pipeline) async fn coordinate(
     plan: &LogicalPlan,
     granted: &Granted,
 ) -> Result<Option<SendableRecordBatchStream>> {
-    let Granted { execution, state } = granted;
+    let Granted {
+        execution, state, ..
+    } = granted;
     let addresses = resources.host.workers();
     if addresses.len() < 2 || !stages::may_split(plan, &execution.grant)? {
         return Ok(None);

@@ -118,7 +118,7 @@ impl Worker {
             )
         };
         let resources = &self.resources;
-        let meter = Meter::start();
+        let meter = Meter::start(Some(sender));
         let (grant, parties) = resources.owners.join(&order.grants).await?;
         let own = parties
             .workers
