@@ -128,7 +128,7 @@ with connect(address=relay.address) as connection:
         with suppress(dbapi.Error):
             rows(connection, "SELECT 1")
 
-    rows(connection, "SELECT * EXCEPT (id) FROM (SELECT id FROM people)")
+    rows(connection, "SELECT FROM people")
     cut()
     assert rows(connection, "SELECT count(*) FROM people") == [(4,)]
     rows(connection, "CREATE VIEW people AS SELECT 1 AS id")

@@ -7,7 +7,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use enclave_query_sdk::{Run, TARGET};
 
-use crate::project::{ENCLAVE_PACKAGES, IMAGES, PROBE, Project};
+use crate::project::{ENCLAVE_PACKAGES, IMAGES, PROBE, Project, SERVICE};
 use crate::tools::{self, Tool};
 
 pub(crate) fn test(on_hardware: bool, filters: &[&str]) -> Result<()> {
@@ -100,7 +100,7 @@ pub(crate) fn lint() -> Result<()> {
 pub(crate) fn sql(program: &str, arguments: &[&str]) -> Result<()> {
     let project = Project::set_up()?;
     let path = tools::path(&project, &[Tool::Python])?;
-    project.build_images(&[PROBE])?;
+    project.build_images(&[PROBE, SERVICE])?;
     let mut python = project.command("python3");
     python
         .arg(program)

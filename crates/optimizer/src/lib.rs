@@ -27,6 +27,7 @@ mod yielding;
 mod adaptive_filter;
 mod cardinality;
 mod estimate;
+mod filter_pushdown;
 mod functions;
 mod kernels;
 mod logical;

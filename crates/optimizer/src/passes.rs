@@ -8,8 +8,8 @@ use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder};
 use datafusion::functions::datetime::now::NowFunc;
 use datafusion::logical_expr::LogicalPlan;
-use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
+use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
@@ -18,6 +18,7 @@ use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 
 use crate::build_sides::BuildSides;
 use crate::decimals::Decimals;
+use crate::filter_pushdown::SafeFilterPushdown;
 use crate::functions::{Extreme, Sum};
 use crate::grouping::Grouping;
 use crate::join_filters::JoinFilters;
@@ -55,6 +56,7 @@ pub fn session_state(
     let mut builder = builder
         .with_default_features()
         .with_analyzer_rules(analyzer_rules())
+        .with_optimizer_rules(logical_rules())
         .with_relation_planners(vec![Arc::new(Sampling)])
         .with_physical_optimizer_rules(physical_rules(passes, pushdown));
     builder
@@ -62,6 +64,12 @@ pub fn session_state(
         .get_or_insert_default()
         .insert(0, Arc::new(ZonedDifference));
     let mut state = builder.build();
+    // It refuses `x IS TRUE` below an aggregate, which the physical plan takes to be nullable.
+    state
+        .config_mut()
+        .options_mut()
+        .execution
+        .skip_physical_aggregate_schema_check = true;
     for function in [Sum::udaf(), Extreme::min(), Extreme::max()] {
         state.register_udaf(function)?;
     }
@@ -85,6 +93,15 @@ fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
         Arc::new(Analysis("type_coercion", coercion::coerce)),
         Arc::new(Analysis("guards", |plan, _| guards::guard(plan))),
     ]
+}
+
+fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+    let safe = Arc::new(SafeFilterPushdown::default());
+    let mut rules = Optimizer::new().rules;
+    for rule in rules.iter_mut().filter(|rule| rule.name() == safe.name()) {
+        *rule = safe.clone();
+    }
+    rules
 }
 
 fn physical_rules(passes: Passes, pushdown: &'static dyn Pushdown) -> Vec<PhysicalRule> {

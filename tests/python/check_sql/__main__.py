@@ -90,6 +90,7 @@ def main() -> int:
     is_enough = (
         counts["answered"] >= LEAST_ANSWERED * counts["compared"]
         and counts["with rows"] >= LEAST_WITH_ROWS * counts["compared"]
+        and (counts["run on workers too"] > 0 or "workers" not in arguments.modes)
     )
     return 0 if is_enough and counts["compared"] and not counts["different"] else 1
 

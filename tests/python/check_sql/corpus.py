@@ -7,7 +7,7 @@ import sqlite3
 import sys
 import tempfile
 from collections.abc import Iterator
-from decimal import Decimal
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 
 import pyarrow as pa
@@ -46,7 +46,11 @@ def spelled(text: str, kind: str) -> str:
     """A value as the files write it, under a column's type: integer, real or text."""
     if text == "NULL" or kind == "T":
         return text or "(empty)"
-    number = Decimal({"true": "1", "false": "0"}.get(text, text))
+    try:
+        number = Decimal({"true": "1", "false": "0"}.get(text, text))
+    except InvalidOperation:
+        # The files have SQLite's reading of a text as a number.
+        number = Decimal(0)
     return str(int(number)) if kind == "I" else f"{float(number) + 0.0:.3f}"
 
 

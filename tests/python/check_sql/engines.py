@@ -20,7 +20,7 @@ MODES = {
     "tiny-batches": ["batch=3"],
     "plain-path": ["path=plain"],
     "second-attempt": ["path=low-memory"],
-    "workers": [],
+    "workers": ["threads=2", "no-functions"],
 }
 
 

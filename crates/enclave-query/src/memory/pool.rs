@@ -104,10 +104,10 @@ impl MemoryPool for Pool {
             Ok(_) => self.shrink(reservation, bytes),
             Err(_) => {}
         }
+        // How much is taken would tell of other analysts' queries.
         Err(DataFusionError::ResourcesExhausted(format!(
-            "{} needs {bytes} more bytes, and {} of the {} that queries may use are taken",
+            "{} needs {bytes} more bytes, and too many of the {} that queries may use are taken",
             reservation.consumer().name(),
-            self.reserved(),
             self.budget
         )))
     }

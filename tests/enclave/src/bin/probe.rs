@@ -40,7 +40,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         Volatility::Volatile,
         panics,
     );
-    let mut builder = Engine::builder().scalar_function(panics);
+    let mut builder = Engine::builder();
+    // A program with functions of its own cannot use workers.
+    if !std::env::args().any(|argument| argument == "no-functions") {
+        builder = builder.scalar_function(panics);
+    }
     for argument in std::env::args() {
         builder = match argument.split_once('=') {
             Some(("cache", bytes)) => builder.cache(bytes.parse()?),

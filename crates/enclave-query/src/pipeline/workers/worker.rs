@@ -118,7 +118,6 @@ impl Worker {
             )
         };
         let resources = &self.resources;
-        let meter = Meter::start(Some(sender));
         let (grant, parties) = resources.owners.join(&order.grants).await?;
         let own = parties
             .workers
@@ -131,7 +130,7 @@ impl Worker {
             return Err(refused(&format!("it is of version {}", recruit::version())));
         }
 
-        let execution = resources.execution(grant, meter);
+        let execution = resources.execution(grant, Meter::start(Some(sender)));
         let mut state = resources.state.clone();
         for function in internal_functions() {
             state.register_udf(function)?;
