@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::datatypes::Schema;
 use datafusion::common::JoinSide;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::config::ConfigOptions;
@@ -11,7 +12,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
-use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 
 use crate::plan::Plan;
 
@@ -71,6 +72,19 @@ fn with_left_columns_first(join: &SortMergeJoinExec) -> Result<Option<Plan>> {
         return Ok(None);
     };
     let sources = filter.column_indices();
+    // It also ignores a filter that has no columns, so such a filter gets one.
+    if sources.is_empty() {
+        let first = vec![ColumnIndex {
+            index: 0,
+            side: JoinSide::Left,
+        }];
+        let field = join.left.schema().field(0).clone().with_nullable(true);
+        let schema = Arc::new(Schema::new(vec![field]));
+        return with_filter(
+            join,
+            JoinFilter::new(filter.expression().clone(), first, schema),
+        );
+    }
     let mut order: Vec<_> = (0..sources.len()).collect();
     order.sort_by_key(|&index| sources[index].side != JoinSide::Left);
     if order.is_sorted() {
@@ -89,6 +103,10 @@ fn with_left_columns_first(join: &SortMergeJoinExec) -> Result<Option<Plan>> {
         order.iter().map(|&old| sources[old].clone()).collect(),
         schema,
     );
+    with_filter(join, filter)
+}
+
+fn with_filter(join: &SortMergeJoinExec, filter: JoinFilter) -> Result<Option<Plan>> {
     Ok(Some(Arc::new(SortMergeJoinExec::try_new(
         join.left.clone(),
         join.right.clone(),

@@ -40,6 +40,9 @@ fn a_join_that_sorts_reads_the_right_columns_in_its_further_condition() {
     let site = Site::new(folder);
     let mut probe = site.probe(&["path=low-memory"]);
 
+    let never = "SELECT count(*) FROM l FULL JOIN r ON l.id = r.id AND CAST(NULL AS BOOLEAN)";
+    assert_eq!(probe.sql(never).rows(), (2 * ROWS).to_string());
+
     let matching = (0..ROWS).filter(|id| id % 2 < id % 5);
     let sum: i64 = matching.clone().map(|id| 100 + id % 7).sum();
     let count = matching.clone().count();
