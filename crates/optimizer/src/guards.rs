@@ -8,15 +8,17 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::functions::expr_fn::coalesce;
+use datafusion::logical_expr::expr::WindowFunctionDefinition;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Expr, ExprSchemable, Filter, Like, LogicalPlan, Operator, ident, lit,
 };
 
-use crate::functions::{opaque, ticks_per_day, unrelated};
+use crate::functions::{Framed, opaque, ticks_per_day, unrelated};
 use crate::logical::{
-    any_part, columns, extend, filtered, input_schema, map_named, map_nodes, project, replace,
+    any_part, columns, extend, filtered, input_schema, map_named, map_nodes, may_fail, project,
+    replace,
 };
 use crate::types::scale;
 
@@ -78,6 +80,12 @@ fn guard_tree(expression: Expr, is_condition: bool, schema: &DFSchema) -> Result
                 && !may_unwrap(&cast.expr.get_type(schema)?, cast.field.data_type())
         }
         Expr::TryCast(_) => true,
+        Expr::WindowFunction(call) => {
+            if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun {
+                *function = Framed::of(function.clone());
+            }
+            false
+        }
         // Two lists are intersected by the text of their items.
         Expr::InList(test) => !test.list.iter().all(is_known_value),
         // A `CASE` of truth values becomes `AND` and `OR`, which compute its results for all rows.
@@ -211,12 +219,4 @@ fn may_become_list(part: &Expr) -> bool {
             })
             | Expr::Not(_)
     )
-}
-
-fn may_fail(result: &Expr) -> bool {
-    any_part(result, |part| match part {
-        Expr::BinaryExpr(binary) => matches!(binary.op, Operator::Divide | Operator::Modulo),
-        Expr::Cast(cast) => cast.expr.as_literal().is_none(),
-        other => matches!(other, Expr::ScalarFunction(_)),
-    })
 }

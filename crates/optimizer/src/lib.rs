@@ -14,17 +14,24 @@ mod set_operations;
 mod subqueries;
 mod syntax;
 
-// The passes that make it fast, or let it be cancelled.
+// The passes that bound its time and memory, or let it be cancelled.
+mod copies;
+mod distinct;
+mod interruptible;
+mod nested_casts;
+
+// The passes that make it fast.
 mod build_sides;
 mod decimals;
 mod grouping;
 mod join_filters;
 mod join_sides;
 mod predicates;
-mod yielding;
+mod range_joins;
 
 // What they are made of.
 mod adaptive_filter;
+mod cancellation;
 mod cardinality;
 mod estimate;
 mod filter_pushdown;
@@ -34,12 +41,16 @@ mod logical;
 mod passes;
 mod plan;
 mod pushdown;
+mod row_width;
 mod selectivity;
 mod types;
 mod views;
 
+pub use crate::cancellation::Cancellation;
 pub use crate::functions::internal_functions;
+pub use crate::interruptible::interruptible;
 pub use crate::passes::{Passes, PhysicalRule, session_state, worker_rules};
 pub use crate::pushdown::{Conjunct, Pushdown};
+pub use crate::row_width::WidestRow;
 pub use crate::syntax::plan_statement;
 pub use crate::views::compact as compact_views;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, JoinConstraint, JoinType, NullEquality};
 use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -11,6 +11,8 @@ use datafusion::logical_expr::utils::{conjunction, merge_schema};
 use datafusion::logical_expr::{
     Cast, Expr, Filter, Join, LogicalPlan, Operator, Projection, binary_expr, lit,
 };
+
+use crate::cancellation;
 
 /// Rewrites each of a node's expressions, which keep their names. Its schema is not computed again.
 pub(crate) fn map_named(
@@ -44,8 +46,11 @@ pub(crate) fn map_nodes(
     plan: LogicalPlan,
     mut rewrite: impl FnMut(LogicalPlan) -> Result<LogicalPlan>,
 ) -> Result<LogicalPlan> {
-    plan.transform_up_with_subqueries(|node| rewrite(node).map(Transformed::yes))
-        .data()
+    plan.transform_up_with_subqueries(|node| {
+        cancellation::check()?;
+        rewrite(node).map(Transformed::yes)
+    })
+    .data()
 }
 
 /// Whether any part of an expression passes `test`.
@@ -75,6 +80,20 @@ pub(crate) fn project(
         expressions.into_iter().collect(),
         Arc::new(input),
     )?))
+}
+
+/// Gives the first outputs the names of `schema`'s columns, and drops the rest.
+pub(crate) fn project_as(
+    input: LogicalPlan,
+    outputs: Vec<Expr>,
+    schema: &DFSchema,
+) -> Result<LogicalPlan> {
+    let outputs = outputs.into_iter().zip(schema.iter());
+    project(
+        input,
+        outputs
+            .map(|(output, (table, field))| output.alias_qualified(table.cloned(), field.name())),
+    )
 }
 
 pub(crate) fn filtered(plan: LogicalPlan, conditions: Vec<Expr>) -> Result<LogicalPlan> {
@@ -139,4 +158,24 @@ pub(crate) fn cast(expression: Expr, to: DataType) -> Expr {
 /// Puts `wrap(slot)` in `slot`.
 pub(crate) fn replace(slot: &mut Expr, wrap: impl FnOnce(Expr) -> Expr) {
     *slot = wrap(std::mem::take(slot));
+}
+
+/// Whether computing it for a row that does not need it could be an error.
+pub(crate) fn may_fail(expression: &Expr) -> bool {
+    any_part(expression, |part| match part {
+        Expr::BinaryExpr(binary) => matches!(binary.op, Operator::Divide | Operator::Modulo),
+        Expr::Cast(cast) => cast.expr.as_literal().is_none(),
+        other => matches!(other, Expr::ScalarFunction(_)),
+    })
+}
+
+/// The greatest `measure` of an expression's operands, or 0 if it has none.
+pub(crate) fn most_of_operands(expression: &Expr, measure: impl Fn(&Expr) -> usize) -> usize {
+    let mut most = 0;
+    // The visitor never fails.
+    let _ = expression.apply_children(|operand| {
+        most = most.max(measure(operand));
+        Ok(TreeNodeRecursion::Continue)
+    });
+    most
 }

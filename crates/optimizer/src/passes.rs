@@ -19,15 +19,18 @@ use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use crate::build_sides::BuildSides;
 use crate::decimals::Decimals;
 use crate::filter_pushdown::SafeFilterPushdown;
-use crate::functions::{Extreme, Sum};
+use crate::functions::{Extreme, Framed, Sum};
 use crate::grouping::Grouping;
+use crate::interruptible::{Checked, Interruptible};
 use crate::join_filters::JoinFilters;
 use crate::join_sides::JoinSides;
 use crate::predicates::Predicates;
+use crate::range_joins::RangeJoins;
 use crate::repairs::{Repairs, SafeProjectionPushdown};
-use crate::syntax::{Sampling, UTC, ZonedDifference};
-use crate::yielding::Yielding;
-use crate::{Pushdown, coercion, guards, set_operations, subqueries};
+use crate::syntax::{MixedTimes, Sampling, UTC};
+use crate::{
+    Pushdown, coercion, copies, distinct, guards, nested_casts, set_operations, subqueries,
+};
 
 /// One pass over a physical plan.
 pub type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -62,7 +65,7 @@ pub fn session_state(
     builder
         .expr_planners()
         .get_or_insert_default()
-        .insert(0, Arc::new(ZonedDifference));
+        .insert(0, Arc::new(MixedTimes));
     let mut state = builder.build();
     // It refuses `x IS TRUE` below an aggregate, which the physical plan takes to be nullable.
     state
@@ -70,7 +73,11 @@ pub fn session_state(
         .options_mut()
         .execution
         .skip_physical_aggregate_schema_check = true;
-    for function in [Sum::udaf(), Extreme::min(), Extreme::max()] {
+    let built_in = state.aggregate_functions().values();
+    let framed = built_in.filter(|function| Framed::is_needed_by(function));
+    let mut ours: Vec<_> = framed.cloned().map(Framed::of).collect();
+    ours.extend([Sum::udaf(), Extreme::min(), Extreme::max()]);
+    for function in ours {
         state.register_udaf(function)?;
     }
     // With no zone, it would be taken for a local time beside a column that has one.
@@ -91,6 +98,11 @@ fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
         Arc::new(Analysis("subqueries", |plan, _| subqueries::unnest(plan))),
         Arc::new(ResolveGroupingFunction::new()),
         Arc::new(Analysis("type_coercion", coercion::coerce)),
+        Arc::new(Analysis("distinct", distinct::regroup)),
+        Arc::new(Analysis("copies", |plan, _| copies::bound(plan))),
+        Arc::new(Analysis("nested_casts", |plan, _| {
+            nested_casts::separate(plan)
+        })),
         Arc::new(Analysis("guards", |plan, _| guards::guard(plan))),
     ]
 }
@@ -101,7 +113,8 @@ fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     for rule in rules.iter_mut().filter(|rule| rule.name() == safe.name()) {
         *rule = safe.clone();
     }
-    rules
+    let checked = |rule| Arc::new(Checked::<dyn OptimizerRule + Send + Sync>(rule)) as _;
+    rules.into_iter().map(checked).collect()
 }
 
 fn physical_rules(passes: Passes, pushdown: &'static dyn Pushdown) -> Vec<PhysicalRule> {
@@ -122,20 +135,25 @@ fn physical_rules(passes: Passes, pushdown: &'static dyn Pushdown) -> Vec<Physic
     }
     if passes == Passes::All {
         rules.push(Arc::new(JoinFilters(pushdown)));
-        rules.extend(worker_rules(pushdown));
     }
     rules.push(Arc::new(Repairs));
-    rules.push(Arc::new(Yielding));
-    rules
+    match passes {
+        Passes::All => rules.extend(worker_rules(pushdown)),
+        Passes::Required => rules.push(Arc::new(Interruptible)),
+    }
+    let checked = |rule: PhysicalRule| Arc::new(Checked(rule)) as _;
+    rules.into_iter().map(checked).collect()
 }
 
 /// The rules whose operators cannot be serialized. Each worker applies them to its own tasks.
-pub fn worker_rules(pushdown: &'static dyn Pushdown) -> [PhysicalRule; 4] {
+pub fn worker_rules(pushdown: &'static dyn Pushdown) -> [PhysicalRule; 6] {
     [
         Arc::new(Predicates(pushdown)),
         Arc::new(Decimals),
         Arc::new(BuildSides),
         Arc::new(Grouping),
+        Arc::new(RangeJoins),
+        Arc::new(Interruptible),
     ]
 }
 

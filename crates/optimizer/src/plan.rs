@@ -4,12 +4,14 @@ use std::sync::Arc;
 
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::TreeNode;
+use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
-use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::joins::utils::JoinFilter;
+use datafusion::physical_plan::joins::{HashJoinExec, SortMergeJoinExec};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
@@ -18,6 +20,23 @@ use datafusion::physical_plan::{
 };
 
 pub(crate) type Plan = Arc<dyn ExecutionPlan>;
+
+/// Whether the plan is for a second attempt, in which all that can spill should.
+pub(crate) fn is_low_memory(config: &ConfigOptions) -> bool {
+    !config.optimizer.prefer_hash_join
+}
+
+pub(crate) fn with_merge_filter(join: &SortMergeJoinExec, filter: JoinFilter) -> Result<Plan> {
+    Ok(Arc::new(SortMergeJoinExec::try_new(
+        join.left.clone(),
+        join.right.clone(),
+        join.on.clone(),
+        Some(filter),
+        join.join_type,
+        join.sort_options.clone(),
+        join.null_equality,
+    )?))
+}
 
 /// Our own expressions hide from the plan that a column is constant or in order, and these steps
 /// may have been spared a sort for that.

@@ -14,7 +14,7 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 
-use crate::plan::Plan;
+use crate::plan::{Plan, with_merge_filter};
 
 /// Stands in for DataFusion's rule, which narrows the inputs of a sort-merge join, and leaves its
 /// filter reading the columns at their old indexes.
@@ -80,10 +80,8 @@ fn with_left_columns_first(join: &SortMergeJoinExec) -> Result<Option<Plan>> {
         }];
         let field = join.left.schema().field(0).clone().with_nullable(true);
         let schema = Arc::new(Schema::new(vec![field]));
-        return with_filter(
-            join,
-            JoinFilter::new(filter.expression().clone(), first, schema),
-        );
+        let filter = JoinFilter::new(filter.expression().clone(), first, schema);
+        return with_merge_filter(join, filter).map(Some);
     }
     let mut order: Vec<_> = (0..sources.len()).collect();
     order.sort_by_key(|&index| sources[index].side != JoinSide::Left);
@@ -103,19 +101,7 @@ fn with_left_columns_first(join: &SortMergeJoinExec) -> Result<Option<Plan>> {
         order.iter().map(|&old| sources[old].clone()).collect(),
         schema,
     );
-    with_filter(join, filter)
-}
-
-fn with_filter(join: &SortMergeJoinExec, filter: JoinFilter) -> Result<Option<Plan>> {
-    Ok(Some(Arc::new(SortMergeJoinExec::try_new(
-        join.left.clone(),
-        join.right.clone(),
-        join.on.clone(),
-        Some(filter),
-        join.join_type,
-        join.sort_options.clone(),
-        join.null_equality,
-    )?)))
+    with_merge_filter(join, filter).map(Some)
 }
 
 /// `DISTINCT … LIMIT` lets its aggregate stop early. If its input later turns out to be in order,

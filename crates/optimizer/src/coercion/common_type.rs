@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator, lit};
+use datafusion::logical_expr::{Case, Expr, ExprSchemable, Operator, lit};
 
 use super::times;
 use crate::logical::{cast, replace};
@@ -17,7 +17,28 @@ pub(super) struct Operands<'a> {
     pub(super) zone: Option<&'a str>,
 }
 
-pub(super) fn is_comparison(operator: Operator) -> bool {
+/// The operands that an expression compares with each other, if any.
+pub(super) fn compared(part: &mut Expr) -> Vec<&mut Expr> {
+    match part {
+        Expr::BinaryExpr(test) if is_comparison(test.op) => vec![&mut test.left, &mut test.right],
+        Expr::Between(test) => vec![&mut test.expr, &mut test.low, &mut test.high],
+        Expr::InList(test) => [&mut *test.expr]
+            .into_iter()
+            .chain(&mut test.list)
+            .collect(),
+        Expr::Case(Case {
+            expr: Some(operand),
+            when_then_expr,
+            ..
+        }) => {
+            let tests = when_then_expr.iter_mut().map(|(test, _)| &mut **test);
+            [&mut **operand].into_iter().chain(tests).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn is_comparison(operator: Operator) -> bool {
     use Operator::{Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq};
     matches!(
         operator,

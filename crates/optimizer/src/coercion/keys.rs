@@ -3,85 +3,64 @@
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
 use datafusion::error::Result;
+use datafusion::logical_expr::expr::{AggregateFunction, WindowFunction};
 use datafusion::logical_expr::{Expr, ExprSchemable};
 
-use super::common_type::is_comparison;
+use super::common_type::compared;
+use super::intervals;
 use crate::functions::{CANONICAL, SPAN};
 use crate::logical::replace;
 
+/// The functions that compare their arguments.
+const COMPARING: [&str; 8] = [
+    "approx_distinct",
+    "greatest",
+    "least",
+    "max",
+    "median",
+    "min",
+    "nullif",
+    "percentile_cont",
+];
+
 /// Takes a coerced expression.
 pub(super) fn compare_by_value(part: &mut Expr, schema: &DFSchema) -> Result<()> {
-    let keys = |operands: Vec<&mut Expr>| {
-        operands
-            .into_iter()
-            .try_for_each(|operand| as_key(operand, schema))
-    };
-    let floats = |operands: Vec<&mut Expr>| {
-        operands
-            .into_iter()
-            .try_for_each(|operand| as_canonical(operand, schema))
-    };
-    let compares = |name: &str| {
-        [
-            "approx_distinct",
-            "greatest",
-            "least",
-            "max",
-            "median",
-            "min",
-            "nullif",
-            "percentile_cont",
-        ]
-        .contains(&name)
-    };
-    match part {
-        Expr::BinaryExpr(test) if is_comparison(test.op) => {
-            keys(vec![&mut *test.left, &mut *test.right])
-        }
-        Expr::Between(test) => keys(vec![&mut *test.expr, &mut *test.low, &mut *test.high]),
-        Expr::InList(test) => keys(
-            [&mut *test.expr]
-                .into_iter()
-                .chain(&mut test.list)
-                .collect(),
-        ),
-        Expr::Case(case) => match case.expr.as_deref_mut() {
-            Some(operand) => {
-                let tests = case.when_then_expr.iter_mut().map(|(test, _)| &mut **test);
-                keys([operand].into_iter().chain(tests).collect())
-            }
-            None => Ok(()),
-        },
-        Expr::ScalarFunction(call) if compares(call.func.name()) => {
-            floats(call.args.iter_mut().collect())
-        }
-        Expr::AggregateFunction(call) => {
-            if call.params.distinct || compares(call.func.name()) {
-                floats(call.params.args.iter_mut().collect())?;
-            }
-            floats(
-                call.params
-                    .order_by
-                    .iter_mut()
-                    .map(|key| &mut key.expr)
-                    .collect(),
-            )
-        }
-        Expr::WindowFunction(call) => {
-            if call.params.distinct || compares(call.fun.name()) {
-                floats(call.params.args.iter_mut().collect())?;
-            }
-            keys(call.params.partition_by.iter_mut().collect())?;
-            floats(
-                call.params
-                    .order_by
-                    .iter_mut()
-                    .map(|key| &mut key.expr)
-                    .collect(),
-            )
-        }
-        _ => Ok(()),
+    for operand in compared(part) {
+        as_key(operand, schema)?;
     }
+    let (name, is_distinct, arguments, order) = match part {
+        Expr::ScalarFunction(call) => (call.func.name(), false, &mut call.args, &mut [][..]),
+        Expr::AggregateFunction(AggregateFunction { func, params }) => (
+            func.name(),
+            params.distinct,
+            &mut params.args,
+            &mut params.order_by[..],
+        ),
+        Expr::WindowFunction(call) => {
+            let WindowFunction { fun, params } = &mut **call;
+            for key in &mut params.partition_by {
+                as_key(key, schema)?;
+            }
+            (
+                fun.name(),
+                params.distinct,
+                &mut params.args,
+                &mut params.order_by[..],
+            )
+        }
+        _ => return Ok(()),
+    };
+    if is_distinct {
+        intervals::count_by_length(name, arguments, schema)?;
+    }
+    if is_distinct || COMPARING.contains(&name) {
+        for argument in arguments {
+            as_canonical(argument, schema)?;
+        }
+    }
+    order
+        .iter_mut()
+        .try_for_each(|key| as_canonical(&mut key.expr, schema))
 }
 
 /// For an operand that is only compared.

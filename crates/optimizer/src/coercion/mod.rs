@@ -4,6 +4,7 @@
 
 mod arithmetic;
 mod common_type;
+mod intervals;
 mod keys;
 mod nodes;
 mod times;
@@ -19,14 +20,15 @@ use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
-use self::common_type::{Operands, is_comparison};
+use self::common_type::{Operands, compared};
+pub(crate) use self::times::unify_times_of_day;
 use crate::aggregates;
-use crate::functions::{DATE_TRUNC, MASKED, SIMILAR_PATTERN};
+use crate::functions::{DATE_TRUNC, MASKED, SIMILAR_PATTERN, unrelated};
 use crate::logical::{input_schema, map_named, map_nodes, map_parts, replace};
 
 pub(crate) fn coerce(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
     let zone = config.execution.time_zone.as_deref();
-    map_nodes(plan, |node| {
+    let plan = map_nodes(plan, |node| {
         let node = nodes::prepare(node, zone)?;
         let schema = input_schema(&node)?;
         let operands = Operands {
@@ -37,7 +39,8 @@ pub(crate) fn coerce(plan: LogicalPlan, config: &ConfigOptions) -> Result<Logica
             map_parts(expression, |part| coerce_part(part, &operands))
         })?;
         aggregates::expand(nodes::finish(node, &operands)?)
-    })
+    })?;
+    map_nodes(plan, intervals::group_by_length)
 }
 
 /// Takes an expression whose children are coerced.
@@ -53,37 +56,17 @@ fn coerce_part(mut part: Expr, operands: &Operands) -> Result<Expr> {
 }
 
 fn choose_types(part: &mut Expr, operands: &Operands) -> Result<()> {
+    operands.compare(compared(part))?;
     match part {
-        Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
-            operands.compare(vec![&mut *binary.left, &mut *binary.right])
-        }
         Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => {
             arithmetic::widen(binary, operands)
         }
-        Expr::Between(test) => {
-            operands.compare(vec![&mut *test.expr, &mut *test.low, &mut *test.high])
-        }
-        Expr::InList(test) => operands.compare(
-            [&mut *test.expr]
-                .into_iter()
-                .chain(&mut test.list)
-                .collect(),
-        ),
         Expr::Case(case) => {
-            let (tests, results): (Vec<_>, Vec<_>) = case
+            let results = case
                 .when_then_expr
                 .iter_mut()
-                .map(|(test, result)| (&mut **test, &mut **result))
-                .unzip();
-            if let Some(operand) = case.expr.as_deref_mut() {
-                operands.compare([operand].into_iter().chain(tests).collect())?;
-            }
-            operands.unify(
-                results
-                    .into_iter()
-                    .chain(case.else_expr.as_deref_mut())
-                    .collect(),
-            )
+                .map(|(_, result)| &mut **result);
+            operands.unify(results.chain(case.else_expr.as_deref_mut()).collect())
         }
         Expr::Cast(cast)
             if matches!(cast.field.data_type(), DataType::Date32)
@@ -153,6 +136,16 @@ fn choose_functions(mut part: Expr, schema: &DFSchema) -> Result<Expr> {
         Expr::ScalarFunction(call) if call.func.name() == "get_field" => {
             replace(&mut call.args[0], |parent| MASKED.call([parent]));
         }
+        // Its type depends on whether its places are a literal, so they must not become one later.
+        Expr::ScalarFunction(call) if call.func.name() == "round" => {
+            if let [number, places] = &mut call.args[..]
+                && number.get_type(schema)?.is_decimal()
+            {
+                replace(places, |places| {
+                    as_literal(&places).unwrap_or_else(|| unrelated(places))
+                });
+            }
+        }
         Expr::ScalarFunction(call) if call.func == date_trunc() => {
             if matches!(call.args[1].get_type(schema)?, DataType::Timestamp(unit, _) if unit != TimeUnit::Nanosecond)
             {
@@ -162,4 +155,14 @@ fn choose_functions(mut part: Expr, schema: &DFSchema) -> Result<Expr> {
         _ => {}
     }
     Ok(part)
+}
+
+fn as_literal(expression: &Expr) -> Option<Expr> {
+    match expression {
+        Expr::Cast(cast) => {
+            let value = cast.expr.as_literal()?;
+            value.cast_to(cast.field.data_type()).ok().map(lit)
+        }
+        other => other.as_literal().cloned().map(lit),
+    }
 }

@@ -74,6 +74,14 @@ pub(super) fn finish(mut node: LogicalPlan, operands: &Operands) -> Result<Logic
                 *key = canonical_group(std::mem::take(key), schema)?;
             }
         }
+        LogicalPlan::Distinct(Distinct::On(distinct)) => {
+            let order = distinct.sort_expr.iter_mut().flatten();
+            let mut keys = distinct
+                .on_expr
+                .iter_mut()
+                .chain(order.map(|key| &mut key.expr));
+            keys.try_for_each(|key| as_key(key, schema))?;
+        }
         LogicalPlan::Projection(_) => {
             node = map_named(node, |output| check_output(output, schema))?
         }

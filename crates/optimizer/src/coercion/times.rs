@@ -24,6 +24,7 @@ pub(super) fn unify(
         .iter()
         .map(|operand| operand.get_type(schema))
         .collect::<Result<Vec<_>>>()?;
+    unify_times_of_day(operands, &types);
     let is_date = |kind: &DataType| matches!(kind, DataType::Date32 | DataType::Date64);
     let is_timestamp = |kind: &DataType| matches!(kind, DataType::Timestamp(..));
     let is_time =
@@ -55,6 +56,24 @@ pub(super) fn unify(
         }
     }
     Ok(())
+}
+
+/// DataFusion finds no common type for two units of them, and a `TIME` literal is in nanoseconds.
+pub(crate) fn unify_times_of_day(operands: &mut [&mut Expr], types: &[DataType]) {
+    let is_time = |kind: &&DataType| matches!(kind, DataType::Time32(_) | DataType::Time64(_));
+    let first = types.iter().find(is_time);
+    if types.iter().filter(is_time).all(|kind| Some(kind) == first) {
+        return;
+    }
+    for (operand, _) in operands
+        .iter_mut()
+        .zip(types)
+        .filter(|(_, kind)| is_time(kind))
+    {
+        replace(operand, |time| {
+            cast(time, DataType::Time64(TimeUnit::Nanosecond))
+        });
+    }
 }
 
 fn common_unit(operands: &[&mut Expr], types: &[DataType]) -> TimeUnit {

@@ -4,8 +4,10 @@ mod arithmetic;
 mod date_trunc;
 mod extremes;
 mod fold;
+mod framed;
 mod internal;
 mod keys;
+mod once;
 mod opaque;
 mod similar;
 mod single;
@@ -19,8 +21,10 @@ use datafusion::logical_expr::ScalarUDF;
 pub(crate) use self::arithmetic::{CHECKED, FITS, PRODUCT, QUOTIENT};
 pub(crate) use self::date_trunc::DATE_TRUNC;
 pub(crate) use self::extremes::Extreme;
+pub(crate) use self::framed::Framed;
 pub(crate) use self::internal::PREFIX;
 pub(crate) use self::keys::{CANONICAL, SPAN};
+pub(crate) use self::once::{BETWEEN, FIRST_KNOWN};
 pub(crate) use self::opaque::{opaque, ticks_per_day, unrelated};
 pub(crate) use self::similar::SIMILAR_PATTERN;
 pub(crate) use self::single::SINGLE;
@@ -30,9 +34,11 @@ pub(crate) use self::sum::Sum;
 /// What must be registered to read one of our plans from its serialized form.
 pub fn internal_functions() -> Vec<Arc<ScalarUDF>> {
     let all = [
+        &BETWEEN,
         &CANONICAL,
         &CHECKED,
         &DATE_TRUNC,
+        &FIRST_KNOWN,
         &FITS,
         &MASKED,
         &opaque::OPAQUE,

@@ -11,7 +11,7 @@ use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::expr::SetQuantifier;
 use datafusion::logical_expr::{
     Aggregate, Distinct, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, Subquery,
-    binary_expr, lit, scalar_subquery, when,
+    binary_expr, ident, lit, scalar_subquery, when,
 };
 
 use super::lift::row_count;
@@ -318,9 +318,20 @@ impl<'a> Outer<'a> {
         let mut side = self.side(&scope, scope.lift(subquery)?, value.into_iter().collect())?;
         side.conditions
             .splice(0..0, test.map(|test| test(side.values[0].clone())));
-        let mark = Column::new(Some(side.name.as_str()), "mark");
+        let name = side.name.clone();
+        let mut outputs = columns(self.joined.schema());
+        let is_ambiguous = self
+            .joined
+            .schema()
+            .has_column_with_unqualified_name("mark");
         self.attach(kind, side)?;
-        Ok(Expr::Column(mark))
+        if kind != JoinType::LeftMark || is_ambiguous {
+            return Ok(Expr::Column(Column::new(Some(name), "mark")));
+        }
+        // The mark loses its table once DataFusion finds that no column of the side is needed.
+        outputs.push(ident("mark").alias(&name));
+        self.joined = project(std::mem::take(&mut self.joined), outputs)?;
+        Ok(ident(name))
     }
 
     fn scope(&self, subquery: &LogicalPlan) -> Scope<'_> {

@@ -1,5 +1,6 @@
 //! Corrects a statement before DataFusion plans it, and refuses what DataFusion would ignore.
 
+mod arrays;
 mod clauses;
 mod literals;
 mod names;
@@ -18,7 +19,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{self, Expr, Query, Select, VisitMut, VisitorMut};
 
 use self::names::flow;
-pub(crate) use self::planners::{Sampling, ZonedDifference};
+pub(crate) use self::planners::{MixedTimes, Sampling};
 
 /// The zone of `TIMESTAMPTZ` in a session that has set none.
 pub(crate) const UTC: &str = "+00:00";
@@ -68,6 +69,11 @@ impl VisitorMut for Corrections {
         flow(clauses::recursive_queries(query).and_then(|()| windows::in_order_by(query)))
     }
 
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<DataFusionError> {
+        select.selection.iter_mut().for_each(arrays::in_condition);
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<DataFusionError> {
         clauses::select(select);
         flow(windows::in_select(select))
@@ -76,6 +82,7 @@ impl VisitorMut for Corrections {
     fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<DataFusionError> {
         literals::retype(expression);
         precedence::regroup(expression);
+        arrays::any_as_all(expression);
         ControlFlow::Continue(())
     }
 }

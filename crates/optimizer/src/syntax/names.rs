@@ -3,7 +3,9 @@
 use std::ops::ControlFlow;
 
 use datafusion::error::{DataFusionError, Result};
-use datafusion::sql::sqlparser::ast::{Expr, Ident, ObjectName, Value};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgumentList, FunctionArguments, Ident, ObjectName, Value,
+};
 
 /// What an identifier names.
 pub(super) fn normal(identifier: &Ident) -> String {
@@ -21,6 +23,24 @@ pub(super) fn bare(name: &ObjectName) -> Option<String> {
 
 pub(super) fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
+}
+
+pub(super) fn call(function: &str, arguments: Vec<Expr>) -> Expr {
+    let unnamed = |argument: Expr| FunctionArg::Unnamed(argument.into());
+    Expr::Function(Function {
+        name: vec![Ident::new(function)].into(),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList {
+            duplicate_treatment: None,
+            args: arguments.into_iter().map(unnamed).collect(),
+            clauses: Vec::new(),
+        }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
 }
 
 pub(super) fn take(expression: &mut Expr) -> Expr {

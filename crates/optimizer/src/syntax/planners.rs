@@ -13,15 +13,16 @@ use datafusion::sql::sqlparser::ast::{
     BinaryOperator, TableFactor, TableSample, TableSampleKind, TableSampleUnit,
 };
 
+use crate::coercion::unify_times_of_day;
 use crate::logical::{cast, replace};
 
 /// `TABLESAMPLE`, which keeps each row with the given chance.
 #[derive(Debug)]
 pub(crate) struct Sampling;
 
-/// Subtracts timestamps of two zones.
+/// Lets an operator take timestamps of two zones, or times of day in two units.
 #[derive(Debug)]
-pub(crate) struct ZonedDifference;
+pub(crate) struct MixedTimes;
 
 impl RelationPlanner for Sampling {
     fn plan_relation(
@@ -78,7 +79,7 @@ fn percentage(sample: &TableSample) -> Result<f64> {
     }
 }
 
-impl ExprPlanner for ZonedDifference {
+impl ExprPlanner for MixedTimes {
     fn plan_binary_op(
         &self,
         mut binary: RawBinaryExpr,
@@ -92,6 +93,14 @@ impl ExprPlanner for ZonedDifference {
             replace(&mut binary.right, |right| {
                 cast(right, DataType::Timestamp(unit, Some(zone)))
             });
+        }
+        // Asking for the type of every operand would take quadratic time in a long chain.
+        if !matches!(binary.op, BinaryOperator::And | BinaryOperator::Or)
+            && let Ok(right @ (DataType::Time32(_) | DataType::Time64(_))) =
+                binary.right.get_type(schema)
+            && let Ok(left) = binary.left.get_type(schema)
+        {
+            unify_times_of_day(&mut [&mut binary.left, &mut binary.right], &[left, right]);
         }
         Ok(PlannerResult::Original(binary))
     }

@@ -1,3 +1,4 @@
 //! Our rules on tables in memory. Each module is one topic.
 
+mod cancellation;
 mod physical;

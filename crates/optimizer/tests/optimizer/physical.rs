@@ -11,7 +11,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use enclave_query_optimizer::{Conjunct, Passes, Pushdown, session_state};
 
 #[derive(Debug)]
-struct NoPushdown;
+pub(crate) struct NoPushdown;
 
 impl Pushdown for NoPushdown {
     fn accepts(&self, _: &Arc<dyn ExecutionPlan>) -> bool {
@@ -224,5 +224,30 @@ async fn groups_by_an_integer_are_those_of_datafusion() {
             "SELECT count(*), count(k), min(k), max(k), sum(c * c), sum(c * m), max(a) FROM ({groups})"
         );
         assert!(agree(&sql).await.contains("GroupExec"), "{key}");
+    }
+}
+
+#[tokio::test]
+async fn a_range_join_gives_the_rows_of_a_nested_loop() {
+    let ranges = [
+        "a.id BETWEEN b.n AND b.id + 3",
+        "a.n < b.id AND a.id > 9 * b.n AND a.s <> b.s",
+        "a.s >= b.s AND a.s < b.s || 'é'",
+        "a.n * -0.5 > b.n - 9.25 AND a.n * -0.5 <= b.id - 50.0",
+        "a.id < b.id - 200 AND a.id > b.id",
+    ];
+    for range in ranges {
+        for [left, right] in [["large", "small"], ["small", "large"]] {
+            let pairs = ["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"].map(|join| {
+                format!("SELECT count(*), sum(a.id), sum(b.id), max(a.s || b.s) FROM {left} a {join} {right} b ON {range}")
+            });
+            let searches = ["", "NOT", "a.id = 7 OR"].map(|test| {
+                format!("SELECT count(*), sum(id) FROM {left} a WHERE {test} EXISTS (SELECT 1 FROM {right} b WHERE {range})")
+            });
+            for sql in pairs.iter().chain(&searches) {
+                let plan = agree(sql).await;
+                assert!(plan.contains("RangeJoinExec"), "{plan}");
+            }
+        }
     }
 }

@@ -5,8 +5,7 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, JoinConstraint, JoinOperator, Query, SetExpr, TableAlias,
+    self, BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, Query, SetExpr, TableAlias,
     TableFactor, TableWithJoins, With,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
@@ -14,7 +13,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 use futures::FutureExt;
 
 use super::references::{Visible, substitute};
-use crate::syntax::names::{bare, quoted};
+use crate::syntax::names::{bare, call, quoted};
 
 pub(super) struct Tables<'a> {
     pub(super) state: &'a SessionState,
@@ -292,21 +291,5 @@ fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
 }
 
 fn coalesce(first: Expr, second: Expr) -> Expr {
-    let args = [first, second]
-        .map(|value| FunctionArg::Unnamed(FunctionArgExpr::Expr(value)))
-        .into();
-    Expr::Function(ast::Function {
-        name: vec![Ident::new("coalesce")].into(),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: FunctionArguments::List(FunctionArgumentList {
-            duplicate_treatment: None,
-            args,
-            clauses: Vec::new(),
-        }),
-        filter: None,
-        null_treatment: None,
-        over: None,
-        within_group: Vec::new(),
-    })
+    call("coalesce", vec![first, second])
 }
