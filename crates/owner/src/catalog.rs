@@ -19,10 +19,12 @@ use crate::disk::{self, Lock};
 use crate::{Error, Result};
 
 const EXTENSION: &str = "jsonl";
+const SET_ASIDE: &str = "damaged";
 
 /// The start of a table's file holds the checksum of the rest, so it tells each commit from every
 /// other.
-type Start = [u8; 96];
+type Start = Vec<u8>;
+const START_BYTES: u64 = 96;
 
 type Current = Option<(Digest, Arc<Manifest>)>;
 
@@ -50,13 +52,14 @@ impl Catalog {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             other => other.map_err(Error::io(&path))?,
         };
-        let mut start: Start = [0; _];
-        file.read_exact(&mut start).map_err(Error::io(&path))?;
+        let mut start = Start::new();
+        let read = (&file).take(START_BYTES).read_to_end(&mut start);
+        read.map_err(Error::io(&path))?;
         let cache = || self.cache.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, current)) = cache().get(table).filter(|(cached, _)| *cached == start) {
             return Ok(current.clone());
         }
-        let mut bytes = start.to_vec();
+        let mut bytes = start.clone();
         file.read_to_end(&mut bytes).map_err(Error::io(&path))?;
         let (digest, stored) = Table::decode(table, &path, &bytes)?;
         let current = stored.manifest.map(|manifest| (digest, manifest));
@@ -72,6 +75,38 @@ impl Catalog {
                 .transpose()
         };
         self.names()?.into_iter().filter_map(live).collect()
+    }
+
+    /// Every name that a table has or had, in order, apart from those whose records are damaged.
+    /// For each of those it gives the error.
+    pub fn intact(&self) -> Result<(Vec<Name>, Vec<Error>)> {
+        let mut names = Vec::new();
+        let mut damaged = Vec::new();
+        for name in self.names()? {
+            match self.current(&name) {
+                Err(error @ Error::Damaged { .. }) => damaged.push(error),
+                other => names.push(other.map(|_| name)?),
+            }
+        }
+        Ok((names, damaged))
+    }
+
+    /// Frees the name of a table whose record is damaged, and returns where that record is kept. It
+    /// does nothing to any other table.
+    pub fn set_aside(&self, table: &Name) -> Result<Option<PathBuf>> {
+        let _lock = self.lock()?;
+        let Err(Error::Damaged { path, .. }) = self.table(table) else {
+            return Ok(None);
+        };
+        let time = chrono::Utc::now().format("%Y%m%dT%H%M%S%.fZ");
+        let kept = self.folder.join(format!("{table}.{time}.{SET_ASIDE}"));
+        fs::rename(&path, &kept).map_err(Error::io(&path))?;
+        Ok(Some(kept))
+    }
+
+    /// The records that have been set aside, and that their owner has not removed.
+    pub fn records_set_aside(&self) -> Result<Vec<PathBuf>> {
+        disk::list(&self.folder, SET_ASIDE)
     }
 
     /// Every name that a table has or had, in order.

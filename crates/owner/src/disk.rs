@@ -79,13 +79,14 @@ pub(crate) fn list(folder: &Path, extension: &str) -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
+#[derive(Deserialize)]
+pub(crate) struct Versioned {
+    format: u32,
+}
+
 /// Checks the `format` member of a JSON object, before anything else in it is trusted to have a
 /// meaning.
 pub(crate) fn check_format(path: &Path, json: &[u8], known: u32) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Versioned {
-        format: u32,
-    }
     match parse::<Versioned>(path, json)?.format {
         format if format == known => Ok(()),
         format => Err(Error::malformed(

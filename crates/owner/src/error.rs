@@ -26,6 +26,18 @@ pub enum Error {
         /// What is wrong with it.
         cause: String,
     },
+    /// A table's record in the catalog is not as it was written.
+    #[error(
+        "table {table} is damaged: {} does not match its checksum. Restore that file from a backup, \
+         or give the table up with `drop {table}`, or publish all of it again",
+        path.display()
+    )]
+    Damaged {
+        /// The table.
+        table: Name,
+        /// Its record.
+        path: PathBuf,
+    },
     /// There is a keyring already.
     #[error("{} exists, and a keyring is never overwritten", .0.display())]
     KeyringExists(PathBuf),

@@ -16,7 +16,7 @@ pub struct Rewrapped {
 impl Owner {
     /// Wraps under the current master key each data key that a retired one wraps, as a new version
     /// of its table. Stored files do not change. Each table is a commit of its own, so a second
-    /// call finishes what a crash cut short.
+    /// call finishes what a crash cut short. It passes over tables whose records are damaged.
     pub fn rewrap(&self) -> Result<Vec<Rewrapped>> {
         let keys = self.keyring().keys()?;
         let retired: BTreeSet<_> = keys
@@ -26,7 +26,7 @@ impl Owner {
             .collect();
         let wrapper = self.keyring().wrapper(None)?;
         let mut rewrapped = Vec::new();
-        for name in self.catalog().tables()? {
+        for name in self.catalog().intact()?.0 {
             let mut keys = 0;
             self.catalog().commit(&name, |table| {
                 let Some(mut change) = Change::keeping(table, Operation::Rotate) else {

@@ -22,6 +22,9 @@ const DICTIONARY_BYTES: usize = 128 << 10;
 /// what a codec makes of them, and several times quicker to read.
 const INTEGER_DICTIONARY_BYTES: usize = 16 << 10;
 
+/// The writer reserves a mebibyte for each column of packed differences, however few its rows.
+const MOST_DELTA_COLUMNS: usize = 256;
+
 /// How pages are compressed.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -53,15 +56,14 @@ pub fn writer_properties(codec: Codec, schema: &Schema) -> Result<WriterProperti
         .set_offset_index_disabled(true)
         // The writer cannot encrypt bloom filters.
         .set_bloom_filter_enabled(false);
-    for column in ArrowSchemaConverter::new().convert(schema)?.columns() {
-        if matches!(column.physical_type(), Type::INT32 | Type::INT64) {
-            properties = properties
-                .set_column_dictionary_page_size_limit(
-                    column.path().clone(),
-                    INTEGER_DICTIONARY_BYTES,
-                )
-                .set_column_encoding(column.path().clone(), Encoding::DELTA_BINARY_PACKED);
-        }
+    let stored = ArrowSchemaConverter::new().convert(schema)?;
+    let columns = stored.columns().iter();
+    let integers =
+        columns.filter(|column| matches!(column.physical_type(), Type::INT32 | Type::INT64));
+    for column in integers.take(MOST_DELTA_COLUMNS) {
+        properties = properties
+            .set_column_dictionary_page_size_limit(column.path().clone(), INTEGER_DICTIONARY_BYTES)
+            .set_column_encoding(column.path().clone(), Encoding::DELTA_BINARY_PACKED);
     }
     Ok(properties)
 }

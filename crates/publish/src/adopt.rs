@@ -136,6 +136,7 @@ impl Publisher {
                     adoption,
                 }))
             })?;
+            self.disown(table)?;
             Ok(Adopted {
                 schema,
                 taken,

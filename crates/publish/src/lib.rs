@@ -23,7 +23,7 @@ mod verify;
 pub use crate::adopt::{AdoptOptions, Adopted, AdoptedFile};
 pub use crate::csv::{CsvOptions, DecimalMark};
 pub use crate::error::{Error, Result};
-pub use crate::gc::Collected;
+pub use crate::gc::{Collected, set_aside_notice};
 pub use crate::publish::{PublishOptions, Published};
 pub use crate::publisher::{Progress, Publisher};
 pub use crate::types::{parse_type, type_name};

@@ -14,7 +14,7 @@ use std::path::PathBuf;
 
 use arrow::datatypes::{DataType, SchemaRef};
 use enclave_query_dataset::{DataFile, Name};
-use enclave_query_owner::Version;
+use enclave_query_owner::{Table, Version};
 
 use crate::error::some_of;
 use crate::lake::{self, Partition};
@@ -73,10 +73,12 @@ impl Publisher {
             lake::set(&mut partition, name.clone(), value)
                 .map_err(|cause| Error::input("--partition", cause))?;
         }
-        let before = self.owner.catalog().table(table)?;
-        let kept = before
-            .manifest()
-            .filter(|_| options.append || !partition.is_empty());
+        let replaces_all = !options.append && partition.is_empty();
+        let before = match self.owner.catalog().table(table) {
+            Err(enclave_query_owner::Error::Damaged { .. }) if replaces_all => Table::default(),
+            before => before?,
+        };
+        let kept = before.manifest().filter(|_| !replaces_all);
         if kept.is_some() && before.adoption().is_some() {
             let cause =
                 format!("{table} is adopted: add files to its folder, and run `adopt --refresh`");
@@ -132,6 +134,9 @@ impl Publisher {
             };
             let files = self.encrypt(&inputs, &plan, &destination, progress)?;
             let rows = files.iter().map(|file| file.rows).sum();
+            if replaces_all && let Some(kept) = self.owner.catalog().set_aside(table)? {
+                progress.notice(&crate::gc::set_aside_notice(&kept));
+            }
             let version = self.owner.catalog().commit(table, |now| {
                 self.owner.keyring().check_not_retired(&wrapper)?;
                 commit.onto(now, &plan.schema, files).map(Some)

@@ -59,7 +59,7 @@ impl Publisher {
         // Whatever cannot be tidied now stays in the journal, for `gc`.
         let _ = match &outcome {
             Ok(_) => journal.close().map_err(Error::from),
-            Err(Error::Storage(_)) => Ok(()),
+            Err(Error::Storage(_)) if !self.is_reachable(&journal) => Ok(()),
             Err(_) => self.discard(journal),
         };
         outcome

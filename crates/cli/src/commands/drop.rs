@@ -3,6 +3,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use enclave_query_dataset::Name;
+use enclave_query_publish::set_aside_notice;
 
 use crate::owning;
 use crate::stdout::Stdout;
@@ -17,9 +18,11 @@ pub(crate) struct Args {
 
 impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
-        owning::owner(directory)?
-            .catalog()
-            .drop_table(&self.table)?;
+        let owner = owning::owner(directory)?;
+        match owner.catalog().set_aside(&self.table)? {
+            Some(kept) => eprintln!("warning: {}", set_aside_notice(&kept)),
+            None => owner.catalog().drop_table(&self.table)?,
+        }
         Ok(writeln!(Stdout, "dropped {}", self.table)?)
     }
 }

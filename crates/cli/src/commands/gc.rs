@@ -26,6 +26,9 @@ pub(crate) struct Args {
 impl Args {
     pub(crate) fn run(self, directory: &Path) -> Result<()> {
         let collected = owning::publisher(directory)?.gc(self.grace.into(), self.dry_run)?;
+        for notice in &collected.notices {
+            eprintln!("warning: {notice}");
+        }
         collected
             .removed
             .iter()

@@ -175,6 +175,11 @@ fn rotate(owner: &Owner, from: Option<&str>, to: Option<&str>) -> Result<()> {
             counted(table.keys as u64, "data key")
         )?;
     }
+    for cause in owner.catalog().intact()?.1 {
+        eprintln!(
+            "warning: {cause}. If you restore it, run `enclave-query key rotate --to {current}`"
+        );
+    }
     eprintln!("warning: stored files still open with the old key, until they are published again");
     Ok(writeln!(Stdout, "the current master key is {current}")?)
 }

@@ -1,12 +1,15 @@
 //! Where results go. A file appears only once every statement has succeeded.
 
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::io::{self, BufWriter, IsTerminal, Seek, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use rustix::fs::{AtFlags, CWD, linkat};
 use tempfile::NamedTempFile;
 
 use super::format::{Format, Style, Writer};
@@ -106,7 +109,27 @@ impl Output {
 
 impl Draft {
     fn commit(&self) -> io::Result<()> {
-        let mut named = NamedTempFile::new_in(self.path.parent().unwrap_or(&self.path))?;
+        self.file.set_permissions(Permissions::from_mode(0o600))?;
+        self.file.sync_all()?;
+        if self.link(&self.path).is_ok() {
+            return Ok(());
+        }
+        // A link cannot replace a file, so it has another name from one system call to the next.
+        let folder = self.path.parent().unwrap_or(&self.path);
+        match tempfile::Builder::new().make_in(folder, |name| self.link(name)) {
+            Ok(named) => named.persist(&self.path).map_err(|failed| failed.error),
+            Err(_) => self.copy(folder),
+        }
+    }
+
+    fn link(&self, name: &Path) -> io::Result<()> {
+        let unnamed = format!("/proc/self/fd/{}", self.file.as_raw_fd());
+        Ok(linkat(CWD, unnamed, CWD, name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+
+    /// For a file system that cannot give a name to a file that has none.
+    fn copy(&self, folder: &Path) -> io::Result<()> {
+        let mut named = NamedTempFile::new_in(folder)?;
         (&self.file).rewind()?;
         io::copy(&mut &self.file, named.as_file_mut())?;
         named.as_file().sync_all()?;

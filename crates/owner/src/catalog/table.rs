@@ -169,6 +169,14 @@ impl Table {
         &self.ledger.unused
     }
 
+    /// Whether its history has a later version than this one.
+    pub fn has_replaced(&self, version: u64) -> bool {
+        self.ledger
+            .history
+            .last()
+            .is_some_and(|last| last.version > version)
+    }
+
     /// With no change, drops the table.
     pub(super) fn apply(&mut self, name: &Name, change: Option<Change>) -> Version {
         let time = Utc::now();
@@ -257,12 +265,15 @@ impl Table {
     /// Also returns the digest of the manifest's line.
     pub(super) fn decode(name: &Name, path: &Path, bytes: &[u8]) -> Result<(Digest, Self)> {
         let (header, body) = split_line(bytes);
+        let damaged = || Error::Damaged {
+            table: name.clone(),
+            path: path.to_owned(),
+        };
+        // A later release's record is not damaged, and must never be set aside.
+        disk::parse::<disk::Versioned>(path, header).map_err(|_| damaged())?;
         disk::check_format(path, header, FORMAT)?;
-        if disk::parse::<Header>(path, header)?.checksum != Digest::of(body) {
-            return Err(Error::malformed(
-                path,
-                "it does not match its checksum: restore it from a backup",
-            ));
+        if !disk::parse::<Header>(path, header).is_ok_and(|it| it.checksum == Digest::of(body)) {
+            return Err(damaged());
         }
         let (line, ledger) = split_line(body);
         let manifest = (line != b"null").then(|| Manifest::parse(line)).transpose();

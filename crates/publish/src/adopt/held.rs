@@ -2,8 +2,9 @@
 //! as link it.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use enclave_query_dataset::{DataFile, Digest, Envelope, Name};
+use enclave_query_dataset::{DataFile, Digest, Envelope, Manifest, Name};
 use enclave_query_storage::Entry;
 
 use super::examine::Examined;
@@ -18,16 +19,8 @@ impl Publisher {
             .iter()
             .map(wanted)
             .collect::<Result<HashMap<_, _>>>()?;
-        for other in self
-            .owner
-            .catalog()
-            .tables()?
-            .iter()
-            .filter(|other| *other != table)
-        {
-            let Some((_, manifest)) = self.owner.catalog().current(other)? else {
-                continue;
-            };
+        for manifest in self.other_tables(table)? {
+            let other = &manifest.table;
             for file in &manifest.files {
                 if let Some(entry) = wanted.get(&self.storage.identity(&file.location)?) {
                     return Err(Error::input(
@@ -48,16 +41,8 @@ impl Publisher {
             by_rows.entry(new.file.rows).or_default().push(&new.file);
         }
         let mut marks = HashMap::new();
-        for other in self
-            .owner
-            .catalog()
-            .tables()?
-            .iter()
-            .filter(|other| *other != table)
-        {
-            let Some((_, manifest)) = self.owner.catalog().current(other)? else {
-                continue;
-            };
+        for manifest in self.other_tables(table)? {
+            let other = &manifest.table;
             for held in &manifest.files {
                 // Unwrapping may ask a KMS, so only files with a match in their number of rows are
                 // marked.
@@ -76,6 +61,16 @@ impl Publisher {
             }
         }
         Ok(())
+    }
+
+    /// It fails on a damaged table, which may hold any file.
+    fn other_tables(&self, table: &Name) -> Result<Vec<Arc<Manifest>>> {
+        let catalog = self.owner.catalog();
+        let mut others = Vec::new();
+        for other in catalog.names()?.iter().filter(|other| *other != table) {
+            others.extend(catalog.current(other)?.map(|(_, manifest)| manifest));
+        }
+        Ok(others)
     }
 
     /// A direct key is shared by many files, so only their bytes tell them apart.

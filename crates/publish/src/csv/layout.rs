@@ -8,6 +8,7 @@ use crate::columns::check_names;
 use crate::{Error, Progress, Result};
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
+const MAX_FIELDS: usize = 10_000;
 const SAMPLE_ROWS: usize = 200;
 const SAMPLE_BYTES: usize = 1 << 20;
 
@@ -28,6 +29,7 @@ struct Sample {
     rows: Vec<Record>,
     /// What ended the sample early.
     failure: Option<Error>,
+    is_over_limit: bool,
 }
 
 impl Layout {
@@ -39,6 +41,11 @@ impl Layout {
                 .unwrap_or_else(|| Error::input(path.display(), "it is empty, with no header")));
         };
         let at = |record: &Record| format!("{}, line {}", path.display(), record.line);
+        // Only now, so that the limit has no say in which delimiter is chosen.
+        if let Some(wide) = sample.rows.iter().find(|row| row.ends.len() > MAX_FIELDS) {
+            let cause = format!("it has {} fields, and the limit is 10,000", wide.ends.len());
+            return Err(Error::input(at(wide), cause));
+        }
         if !options.columns.is_empty() {
             check_names(&options.columns).map_err(|cause| Error::input("--columns", cause))?;
             let first_line = first.line;
@@ -128,6 +135,13 @@ fn best_sample(path: &Path, options: &CsvOptions) -> Result<Sample> {
         );
     }
     samples.sort_by_key(|sample| std::cmp::Reverse(sample.score()));
+    // A file is not one column just because the delimiter that splits it meets a limit.
+    if samples[0].usual_length() <= 1
+        && let Some(cut_short) = samples.iter_mut().find(|sample| sample.is_over_limit)
+        && let Some(failure) = cut_short.failure.take()
+    {
+        return Err(failure);
+    }
     if let [best, next, ..] = &samples[..]
         && best.score() == next.score()
         && best.usual_length() > 1
@@ -150,6 +164,7 @@ impl Sample {
             delimiter,
             rows: Vec::new(),
             failure: None,
+            is_over_limit: false,
         };
         let mut record = Record::default();
         let mut bytes = 0;
@@ -163,6 +178,7 @@ impl Sample {
                 Ok(false) => break,
                 Err(error) => {
                     sample.failure = Some(error);
+                    sample.is_over_limit = records.is_over_limit;
                     break;
                 }
             }

@@ -13,7 +13,6 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use crate::{Error, Result};
 
 const MAX_RECORD: usize = 16 << 20;
-const MAX_FIELDS: usize = 10_000;
 
 pub(super) struct Records {
     name: String,
@@ -22,6 +21,8 @@ pub(super) struct Records {
     /// The line of the next byte, from 1.
     line: u64,
     after_return: bool,
+    /// Whether a record has been refused for its size.
+    pub(super) is_over_limit: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -73,6 +74,7 @@ impl Records {
             delimiter,
             line: 1,
             after_return: false,
+            is_over_limit: false,
         })
     }
 
@@ -171,9 +173,10 @@ impl Records {
                 }
             }
             self.text.consume(used);
-            if bytes.len() > MAX_RECORD || ends.len() > MAX_FIELDS {
+            if bytes.len() > MAX_RECORD {
+                self.is_over_limit = true;
                 return Err(io::Error::other(
-                    "a row is over 16 MiB or 10,000 fields. Look for a quote that is not closed",
+                    "a row is over 16 MiB. Look for a quote that is not closed",
                 ));
             }
             if ended {

@@ -129,6 +129,8 @@ fn an_adopted_file_is_never_removed_even_if_publish_wrote_it() {
     desk.publisher
         .adopt(&table(), file.to_str().unwrap(), &options, &())
         .unwrap();
+    // So `gc` needs no record to know that the file is in use.
+    assert_eq!(catalog.table(&table()).unwrap().unused().len(), 1);
     desk.publisher.gc(Duration::ZERO, false).unwrap();
     assert_eq!(desk.shown()[1..], ["1"]);
 
