@@ -9,7 +9,7 @@ use enclave_query_ring::host::Ring;
 use enclave_query_storage::Storage;
 
 use crate::hooks::{Honest, Hooks};
-use crate::platform::Platform;
+use crate::platform::{Platform, most_busy_threads};
 use crate::server::Server;
 use crate::streams::Streams;
 
@@ -105,10 +105,9 @@ impl Launch {
             .with_context(|| format!("cannot load {}", self.image.display()))?;
         addresses.get_or_init(|| loaded.addresses);
 
-        let threads = std::thread::available_parallelism()?
-            .get()
-            .min(loaded.threads.saturating_sub(OTHER_THREADS));
-        let server = Server::new(self, threads)?;
+        let most_threads = loaded.threads.saturating_sub(OTHER_THREADS);
+        let most_threads = most_threads.min(most_busy_threads()?);
+        let server = Server::new(self, most_threads)?;
         std::thread::Builder::new()
             .name("ring".to_owned())
             .spawn(move || server.serve(requests))?;

@@ -23,10 +23,13 @@ use crate::counters::COUNTERS;
 /// How long a runner may take to report.
 const PATIENCE: Duration = Duration::from_secs(3);
 
+/// From a runner: whether its enclave has stopped saying that it can run a query, and its counts.
+pub(crate) type Report = (bool, Vec<u64>);
+
 #[derive(Default)]
 pub(crate) struct Monitor {
     /// The runner's last report. There is one for as long as an enclave serves.
-    counts: watch::Sender<Option<Vec<u64>>>,
+    report: watch::Sender<Option<Report>>,
     asked: Notify,
     has_served: AtomicBool,
     is_draining: AtomicBool,
@@ -58,11 +61,11 @@ impl Monitor {
                 line = reports.next_line() => {
                     let Ok(Some(line)) = line else { break };
                     self.has_served.store(true, Relaxed);
-                    self.counts.send_replace(Some(serde_json::from_str(&line).unwrap_or_default()));
+                    self.report.send_replace(Some(serde_json::from_str(&line).unwrap_or_default()));
                 }
             }
         }
-        self.counts.send_replace(None);
+        self.report.send_replace(None);
     }
 
     /// Whether any enclave has got as far as waiting for analysts.
@@ -80,23 +83,24 @@ impl Monitor {
 
     /// The service's state in a word, and fresh counts if there are any.
     async fn look(&self) -> (&'static str, Vec<u64>) {
-        let mut counts = self.counts.subscribe();
-        if counts.borrow().is_some() {
+        let mut report = self.report.subscribe();
+        if report.borrow().is_some() {
             self.asked.notify_one();
-            if tokio::time::timeout(PATIENCE, counts.changed())
+            if tokio::time::timeout(PATIENCE, report.changed())
                 .await
                 .is_err()
             {
                 return ("unresponsive", Vec::new());
             }
         }
-        let counts = counts.borrow().clone();
-        let state = match counts {
+        let report = report.borrow().clone();
+        let state = match report {
             _ if self.is_draining.load(Relaxed) => "draining",
-            Some(_) => SERVING,
+            Some((true, _)) => "stuck",
+            Some((false, _)) => SERVING,
             None => "starting",
         };
-        (state, counts.unwrap_or_default())
+        (state, report.unwrap_or_default().1)
     }
 }
 
@@ -123,7 +127,7 @@ async fn metrics(State(monitor): State<Arc<Monitor>>) -> impl IntoResponse {
     let mut text = metric(
         "up",
         "gauge",
-        "Whether an enclave takes connections.",
+        "Whether an enclave can run a query.",
         (state == SERVING).into(),
     );
     text += &metric(

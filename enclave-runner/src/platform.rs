@@ -88,6 +88,11 @@ impl Quoter {
     }
 }
 
+/// Enough for each of the queries that a service runs at once to have a thread on every core.
+pub(crate) fn most_busy_threads() -> Result<usize> {
+    Ok(8 * std::thread::available_parallelism()?.get())
+}
+
 fn load<L: Load>(
     loader: L,
     image: &Path,
@@ -111,7 +116,7 @@ fn load<L: Load>(
         .args(arguments)
         .stream_router(Box::new(streams) as Box<dyn StreamRouter + Send + Sync>);
     // An enclave thread keeps a host thread until it next exits, which a busy one never does.
-    builder.num_worker_threads(2 * std::thread::available_parallelism()?.get() + 32);
+    builder.num_worker_threads(most_busy_threads()? + 24);
     let command = builder.build(&mut loader)?;
     Ok((command, loader.loaded.context("the image was not loaded")?))
 }

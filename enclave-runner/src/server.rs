@@ -26,7 +26,9 @@ type Outcome = Result<Option<usize>>;
 pub(crate) struct Server {
     owners: Vec<OwnerRoute>,
     workers: Workers,
+    /// For one query, and for all together.
     threads: usize,
+    most_threads: usize,
     platform: Platform,
     hooks: Arc<dyn Hooks>,
     listener: Option<Arc<Listener>>,
@@ -39,7 +41,7 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub(crate) fn new(launch: Launch, threads: usize) -> Result<Self> {
+    pub(crate) fn new(launch: Launch, most_threads: usize) -> Result<Self> {
         let network = tokio::runtime::Builder::new_multi_thread()
             .thread_name("network")
             .enable_all()
@@ -51,7 +53,8 @@ impl Server {
         Ok(Self {
             owners: launch.owners,
             workers: launch.workers,
-            threads,
+            threads: most_threads.min(std::thread::available_parallelism()?.get()),
+            most_threads,
             platform: launch.platform,
             hooks: launch.hooks,
             listener: listener.transpose()?,
@@ -86,14 +89,15 @@ impl Server {
                     .iter()
                     .map(|owner| (owner.name.clone(), owner.key))
                     .collect();
-                return output(
-                    request,
-                    &serde_json::to_vec(&(
-                        Deployment { owners },
-                        self.threads,
-                        self.workers.listed(),
-                    ))?,
-                );
+                let deployment = Deployment { owners };
+                let workers = self.workers.listed();
+                let answer = match request.input() {
+                    [] => serde_json::to_vec(&(deployment, self.threads, workers)),
+                    _ => {
+                        serde_json::to_vec(&(deployment, self.threads, workers, self.most_threads))
+                    }
+                };
+                return output(request, &answer?);
             }
             // Both come once, before the enclave can do anything else, so nothing waits behind
             // them.
@@ -194,6 +198,7 @@ impl Server {
                 self.blocking(pending, move |_| upload.finish());
             }
             Operation::Abandon(number) => drop(self.uploads.remove(number)),
+            Operation::Heartbeat => {}
         }
         Ok(Some(0))
     }

@@ -3,8 +3,8 @@
 use std::io::{self, BufReader, Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
-use std::sync::{Arc, Mutex, Once, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::time::{Duration, Instant};
 use std::{process, thread};
 
 use anyhow::{Context, Result};
@@ -14,11 +14,17 @@ use enclave_query_ring::host::Request;
 use crate::counters::Counters;
 use crate::hooks::Hooks;
 use crate::launch::Launch;
+use crate::monitor::Report;
 
 /// How long the other threads of an enclave that has stopped get to leave it.
 const GRACE: Duration = Duration::from_secs(5);
 
+/// How long an enclave may go without a heartbeat. It sends one every two seconds.
+const SILENCE: Duration = Duration::from_secs(5);
+
 struct Supervised {
+    /// The last one. The first release's enclaves send none.
+    heartbeat: Mutex<Option<Instant>>,
     link: Mutex<UnixStream>,
     counters: Counters,
     serving: Once,
@@ -33,6 +39,7 @@ impl Launch {
             .context("no supervisor started this process")?;
         let questions = BufReader::new(link.try_clone()?);
         let runner = Arc::new(Supervised {
+            heartbeat: Mutex::default(),
             link: link.into(),
             counters: Counters::default(),
             serving: Once::new(),
@@ -53,8 +60,18 @@ impl Launch {
 }
 
 impl Supervised {
+    fn heartbeat(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.heartbeat
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
     fn report(&self) {
-        let line = format!("{}\n", serde_json::json!(self.counters.read()));
+        let is_stuck = self
+            .heartbeat()
+            .is_some_and(|last| last.elapsed() > SILENCE);
+        let report: Report = (is_stuck, self.counters.read());
+        let line = format!("{}\n", serde_json::json!(report));
         // It fails only once the supervisor has gone.
         let _ = self
             .link
@@ -67,8 +84,10 @@ impl Supervised {
 impl Hooks for Supervised {
     /// The first report, which nobody asked for, says that the enclave serves.
     fn receive(&self, request: &mut Request) {
-        if matches!(request.operation(), Operation::Accept(_)) {
-            self.serving.call_once(|| self.report());
+        match request.operation() {
+            Operation::Accept(_) => self.serving.call_once(|| self.report()),
+            Operation::Heartbeat => *self.heartbeat() = Some(Instant::now()),
+            _ => {}
         }
     }
 

@@ -30,6 +30,8 @@ pub struct Supervisor {
     pub listener: TcpListener,
     /// Where `/health` and `/metrics` are served, if anywhere.
     pub monitor: Option<TcpListener>,
+    /// How long running queries get to end after SIGTERM.
+    pub drain_time: Duration,
 }
 
 /// Bounds the rate of restarts. It never gives up, or one analyst could end the service for all.
@@ -86,6 +88,7 @@ impl Supervisor {
             .stdin(OwnedFd::from(self.listener.try_clone()?))
             .stdout(OwnedFd::from(theirs));
         let mut process = tokio::process::Command::from(runner)
+            .kill_on_drop(true)
             .spawn()
             .context("cannot start the enclave's runner")?;
         Ok(tokio::join!(process.wait(), monitor.follow(link.try_into()?)).0?)
@@ -99,7 +102,14 @@ impl Supervisor {
     ) -> Result<()> {
         monitor.drain();
         TcpStream::from(OwnedFd::from(self.listener.try_clone()?)).shutdown(Shutdown::Read)?;
-        let status = enclave.await?;
+        let Ok(status) = tokio::time::timeout(self.drain_time, enclave).await else {
+            tracing::warn!(
+                "queries still run {:?} after SIGTERM, and are cut off",
+                self.drain_time
+            );
+            return Ok(());
+        };
+        let status = status?;
         ensure!(
             status.success(),
             "the enclave stopped before its queries had ended ({status})"

@@ -188,8 +188,13 @@ impl Folder {
 
     /// Starts the broker and the service, and writes their profile to `profile.toml`.
     pub fn deploy(&self) -> Deployed {
+        self.deploy_with(&[])
+    }
+
+    /// The same, with these flags of `serve`.
+    pub fn deploy_with(&self, flags: &[&str]) -> Deployed {
         let broker = self.broker();
-        let service = self.start(&["serve", "--broker", &broker.address]);
+        let service = self.start(&[&["serve", "--broker", &broker.address], flags].concat());
         let profile = self.write("profile.toml", self.profile(&service.address));
         Deployed {
             broker,

@@ -6,6 +6,7 @@ mod describe;
 mod purpose;
 mod teams;
 
+use std::collections::HashSet;
 use std::net::SocketAddr;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -252,6 +253,7 @@ impl Grants {
                 format!("the granted version of {table} has only {count} files"),
             ));
         }
+        self.require_not_collected(manifest, files)?;
         let keys = files.iter().map(|file| {
             self.owner
                 .keyring()
@@ -263,6 +265,34 @@ impl Grants {
         record.versions = vec![manifest.version];
         self.log(Event::Release, record)?;
         Ok(Reply::Released(keys))
+    }
+
+    /// Fails if `gc` has removed one of these files of a version that has since been replaced.
+    fn require_not_collected(&self, granted: &Manifest, files: &[usize]) -> Result<(), Failure> {
+        let Manifest { table, version, .. } = granted;
+        let catalog = self.owner.catalog();
+        if matches!(catalog.current(table), Ok(Some((_, current))) if current.version == *version) {
+            return Ok(());
+        }
+        // A damaged record confirms nothing, and nor does one that has started again.
+        let Some(now) = catalog
+            .table(table)
+            .ok()
+            .filter(|now| now.has_replaced(*version))
+        else {
+            return Ok(());
+        };
+        // Unlike a data file, a block list is always ours to remove.
+        let in_use: HashSet<_> = now.files().iter().map(|file| &file.block_list).collect();
+        let mut lists = files.iter().map(|file| &granted.files[*file].block_list);
+        if lists.all(|list| in_use.contains(list) || now.unused().contains_key(list)) {
+            return Ok(());
+        }
+        let cause = format!(
+            "version {version} of {table} was replaced, and `gc` removed its files while the query \
+             ran: run it again"
+        );
+        Err(self.failure(Kind::Storage, cause))
     }
 
     fn version<'a>(
@@ -285,16 +315,25 @@ impl Grants {
     }
 
     fn tables(&self, rights: &Rights<'_>) -> Result<Reply, Failure> {
-        let unreadable = |error| self.failure(Kind::Storage, error);
+        let catalog = self.owner.catalog();
+        let owner = self.owner.name();
         let mut tables = Vec::new();
-        for name in self.owner.catalog().names().map_err(unreadable)? {
-            if let Some(columns) = rights.tables.columns(&name)
-                && let Some((_, manifest)) =
-                    self.owner.catalog().current(&name).map_err(unreadable)?
-            {
-                let mut table = TableSummary::new(self.owner.name().clone(), &manifest);
-                table.schema = columns.of(&table.schema);
-                tables.push(table);
+        for name in catalog
+            .names()
+            .map_err(|error| self.failure(Kind::Storage, error))?
+        {
+            let Some(columns) = rights.tables.columns(&name) else {
+                continue;
+            };
+            match catalog.current(&name) {
+                Ok(Some((_, manifest))) => {
+                    let mut table = TableSummary::new(owner.clone(), &manifest);
+                    table.schema = columns.of(&table.schema);
+                    tables.push(table);
+                }
+                Ok(None) => {}
+                // It stays listed, so that its bare name never comes to mean another owner's table.
+                Err(_) => tables.push(TableSummary::unreadable(owner.clone(), name)),
             }
         }
         Ok(Reply::Tables(tables))

@@ -41,6 +41,8 @@ pub enum Kind {
     Configuration,
     /// A fault in this software, or in how the enclave was launched.
     Internal,
+    /// The service has too much to do. The statement did not run, and may be sent again.
+    Overloaded,
 }
 
 impl Error {
@@ -66,6 +68,7 @@ impl Error {
             protocol::Kind::Memory => Kind::Memory,
             protocol::Kind::Cancelled => Kind::Cancelled,
             protocol::Kind::Unavailable => Kind::Unavailable,
+            protocol::Kind::Overloaded => Kind::Overloaded,
             _ => Kind::Internal,
         };
         Self::new(kind, failure)

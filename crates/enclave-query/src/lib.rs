@@ -55,7 +55,7 @@ pub use crate::error::{Error, Result};
 pub mod internal {
     pub use crate::api::Session;
     #[cfg(target_env = "sgx")]
-    pub use crate::host::Listener;
+    pub use crate::host::{Lanes, Lease, Listener};
     #[cfg(target_env = "sgx")]
     pub use crate::pipeline::Worker;
     pub use crate::pipeline::{plain_batch, plain_schema};

@@ -9,6 +9,7 @@ use std::panic::{AssertUnwindSafe, resume_unwind};
 use std::sync::{Mutex, PoisonError};
 
 use datafusion::common::runtime::{JoinSetTracer, set_join_set_tracer};
+use enclave_query_optimizer::Cancellation;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use tokio::task;
@@ -53,7 +54,7 @@ impl Panic {
     }
 }
 
-/// Has every task that DataFusion spawns from now on note its panic.
+/// Has every task that DataFusion spawns from now on note its panic, and heed its query's cancel.
 pub(crate) fn record_in_tasks() {
     // Noting a failed allocation must not need another.
     RECENT
@@ -66,9 +67,11 @@ pub(crate) fn record_in_tasks() {
 
 impl JoinSetTracer for Recorder {
     fn trace_future(&self, future: BoxFuture<'static, Output>) -> BoxFuture<'static, Output> {
-        AssertUnwindSafe(future)
-            .catch_unwind()
-            .map(|outcome| outcome.unwrap_or_else(note))
+        let noting = AssertUnwindSafe(future).catch_unwind();
+        let noting = noting.map(|outcome| outcome.unwrap_or_else(note));
+        Cancellation::current()
+            .unwrap_or_default()
+            .scope(noting)
             .boxed()
     }
 

@@ -197,7 +197,7 @@ pub struct TableSummary {
     pub owner: Name,
     /// Its name.
     pub name: Name,
-    /// Its current version.
+    /// Its current version, or 0 if its owner cannot read its record. It then has no columns.
     pub version: u64,
     /// Its number of rows.
     pub rows: u64,
@@ -207,6 +207,18 @@ pub struct TableSummary {
 }
 
 impl TableSummary {
+    /// A table whose record cannot be read.
+    #[doc(hidden)]
+    pub fn unreadable(owner: Name, name: Name) -> Self {
+        Self {
+            owner,
+            name,
+            version: 0,
+            rows: 0,
+            schema: arrow_schema::Schema::empty().into(),
+        }
+    }
+
     /// Summarizes a table of `owner`.
     pub fn new(owner: Name, manifest: &Manifest) -> Self {
         let Manifest {

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 /// never see it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 #[error("{kind}: {detail}")]
+#[serde(from = "Message", into = "Message")]
 pub struct Failure {
     /// What sort of failure it is.
     pub kind: Kind,
@@ -35,6 +36,37 @@ pub enum Kind {
     Unavailable,
     /// A fault in this software, in a user's function, or in how the enclave was launched.
     Internal,
+    /// The service has too much to do. The statement did not run, and may be sent again.
+    Overloaded,
+}
+
+/// The first release's clients know no overload, so to them it is [`Kind::Unavailable`].
+#[derive(Serialize, Deserialize)]
+struct Message {
+    kind: Kind,
+    detail: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    overloaded: bool,
+}
+
+impl From<Failure> for Message {
+    fn from(Failure { kind, detail }: Failure) -> Self {
+        let overloaded = kind == Kind::Overloaded;
+        Self {
+            kind: if overloaded { Kind::Unavailable } else { kind },
+            detail,
+            overloaded,
+        }
+    }
+}
+
+impl From<Message> for Failure {
+    fn from(message: Message) -> Self {
+        match message.overloaded {
+            true => Self::new(Kind::Overloaded, message.detail),
+            false => Self::new(message.kind, message.detail),
+        }
+    }
 }
 
 impl Failure {
@@ -58,6 +90,7 @@ impl fmt::Display for Kind {
             Self::Cancelled => "cancelled",
             Self::Unavailable => "unavailable",
             Self::Internal => "internal error",
+            Self::Overloaded => "overloaded",
         })
     }
 }

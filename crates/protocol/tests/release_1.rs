@@ -57,3 +57,14 @@ async fn the_workers_protocol_is_unchanged() {
 async fn what_the_runner_tells_an_enclave_at_launch_is_unchanged() {
     comes_back::<(Deployment, usize, Vec<String>)>("launch.jsonl").await;
 }
+
+#[test]
+fn an_overload_is_a_kind_that_the_first_release_knows() {
+    let failure = Failure::new(enclave_query_protocol::Kind::Overloaded, "try again");
+    let sent = serde_json::to_string(&failure).unwrap();
+    assert_eq!(
+        sent,
+        r#"{"kind":"unavailable","detail":"try again","overloaded":true}"#
+    );
+    assert_eq!(serde_json::from_str::<Failure>(&sent).unwrap(), failure);
+}

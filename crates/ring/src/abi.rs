@@ -88,7 +88,8 @@ pub const fn slot_bytes(slot: usize) -> Range<usize> {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Operation {
     /// Output: the deployment, the number of threads to run queries on, and the workers' addresses,
-    /// as a JSON array.
+    /// as a JSON array. If there is any input, a fourth item is the most threads that the enclave
+    /// may start for queries. A runner that gives none does not know [`Operation::Heartbeat`].
     Deployment,
     /// Output: the quoting enclave's TARGETINFO.
     TargetInfo,
@@ -137,6 +138,8 @@ pub enum Operation {
     Finish(u64),
     /// Gives this upload up. What it has stored stays, for its owner to remove.
     Abandon(u64),
+    /// Says that a service can still run a query.
+    Heartbeat,
 }
 
 /// A request, as the host sees it.
@@ -211,6 +214,7 @@ impl Submission {
             Operation::Finish(upload) => (14, upload, 0),
             Operation::Abandon(upload) => (15, upload, 0),
             Operation::ConnectWorker(socket) => (16, socket, 0),
+            Operation::Heartbeat => (17, 0, 0),
         };
         [
             code << 16 | u64::from(self.slot),
@@ -240,6 +244,7 @@ impl Submission {
             14 => Operation::Finish(a),
             15 => Operation::Abandon(a),
             16 => Operation::ConnectWorker(a),
+            17 => Operation::Heartbeat,
             _ => return None,
         };
         let slot = head as u16;

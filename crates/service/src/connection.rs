@@ -2,38 +2,40 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use enclave_query::Query;
-use enclave_query::internal::{Listener, Session, plain_schema};
+use enclave_query::internal::{Lanes, Listener, Session, plain_schema};
 use enclave_query_protocol::service::{MAX_REQUEST, Reply, Request};
-use enclave_query_protocol::{Failure, Kind, frame};
+use enclave_query_protocol::{Failure, Kind, PublicKey, frame};
 use enclave_query_ring::enclave::Socket;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::sync::watch;
+use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
-use crate::admission::Admission;
-use crate::encoding::{self, Encoder};
+use crate::admission::{Admission, Admitted};
+use crate::standing::{SharedStanding, Standing};
+use crate::statement::{self, Pieces, Statement};
 
 pub(crate) const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);
 const IDLE_LIMIT: Duration = Duration::from_secs(8 * 3600);
 
-/// How long an analyst may take over one frame of a result, while its query holds memory and a
-/// turn.
+/// How long an analyst may take over one frame of a result, while its query holds memory.
 const STALL_LIMIT: Duration = Duration::from_secs(60);
 const FRAME_SIZE: usize = 256 << 10;
 
 /// Enough to hear out a stranger, who is then told why not.
 const MAX_STRANGERS_REQUEST: usize = 64 << 10;
 
+/// A first request that comes this soon is not made to wait for a silent broker a second time.
+const FRESH: Duration = Duration::from_millis(100);
+
 /// What all connections share.
 pub(crate) struct Shared {
     pub(crate) session: Session,
     pub(crate) listener: Listener,
+    pub(crate) lanes: &'static Lanes,
     pub(crate) admission: Admission,
     pub(crate) time_limit: Duration,
     /// Closed once the service is to end.
@@ -42,8 +44,9 @@ pub(crate) struct Shared {
 
 struct Connection<W> {
     shared: Arc<Shared>,
+    analyst: PublicKey,
     session: Session,
-    is_known: Arc<AtomicBool>,
+    standing: SharedStanding,
     /// Each request, with its frame of parameters. As a stream, it can be raced without losing its
     /// place.
     requests: BoxStream<'static, (Request, Vec<u8>)>,
@@ -51,31 +54,28 @@ struct Connection<W> {
 }
 
 /// Serves the connection to its end. There is nobody to tell why it ended.
-pub(crate) async fn serve(shared: Arc<Shared>, socket: Socket, is_known: Arc<AtomicBool>) {
+pub(crate) async fn serve(shared: Arc<Shared>, socket: Socket, standing: SharedStanding) {
     let Ok(Ok((stream, analyst))) = timeout(HANDSHAKE_LIMIT, shared.listener.secure(socket)).await
     else {
         return;
     };
-    let session = shared.session.for_analyst(analyst);
-    is_known.store(session.require_known().await.is_ok(), Relaxed);
     let (reader, replies) = tokio::io::split(stream);
-    let requests = stream::unfold((reader, is_known.clone()), |(mut reader, is_known)| async {
-        let limit = if is_known.load(Relaxed) {
-            MAX_REQUEST
-        } else {
-            MAX_STRANGERS_REQUEST
+    let requests = stream::unfold((reader, standing.clone()), |(mut reader, standing)| async {
+        let limit = match standing.get() {
+            Standing::Known => MAX_REQUEST,
+            _ => MAX_STRANGERS_REQUEST,
         };
-        Some((receive(&mut reader, limit).await.ok()?, (reader, is_known)))
+        Some((receive(&mut reader, limit).await.ok()?, (reader, standing)))
     });
-    let _ = Connection {
+    let connection = Connection {
+        session: shared.session.for_analyst(analyst),
         shared,
-        session,
-        is_known,
+        analyst,
+        standing,
         requests: requests.fuse().boxed(),
         replies,
-    }
-    .run()
-    .await;
+    };
+    let _ = connection.run().await;
 }
 
 async fn receive(
@@ -83,20 +83,23 @@ async fn receive(
     limit: usize,
 ) -> io::Result<(Request, Vec<u8>)> {
     let request = frame::receive(reader, limit).await?;
-    let has_parameters = matches!(request, Request::Query { .. });
-    Ok((
-        request,
-        if has_parameters {
-            frame::read(reader, limit).await?
-        } else {
-            Vec::new()
-        },
-    ))
+    let parameters = match request {
+        Request::Query { .. } => frame::read(reader, limit).await?,
+        _ => Vec::new(),
+    };
+    Ok((request, parameters))
 }
 
 impl<W: AsyncWrite + Unpin> Connection<W> {
     async fn run(mut self) -> io::Result<()> {
         let mut draining = self.shared.draining.clone();
+        // Only this once is it safe from eviction, or a stranger could stay by asking again.
+        self.standing.set(Standing::Judged);
+        let mut admitted = self.admit().await;
+        if admitted.is_err() {
+            self.standing.set(Standing::Stranger(Instant::now()));
+        }
+        let mut first_judged = Some(Instant::now());
         loop {
             let next = tokio::select! {
                 next = timeout(IDLE_LIMIT, self.requests.next()) => next?,
@@ -105,105 +108,90 @@ impl<W: AsyncWrite + Unpin> Connection<W> {
             let Some((request, parameters)) = next else {
                 return timeout(HANDSHAKE_LIMIT, self.replies.shutdown()).await?;
             };
-            let outcome = match (self.require_known().await, request) {
+            let is_fresh = first_judged.take().is_some_and(|at| at.elapsed() < FRESH);
+            if admitted.is_err() && !is_fresh && !matches!(request, Request::Cancel) {
+                admitted = self.admit().await;
+            }
+            let session = self.session.clone();
+            let outcome = match (&admitted, request) {
                 (_, Request::Cancel) => continue,
-                (Err(refusal), _) => Err(refusal),
-                (Ok(()), Request::Tables) => self
-                    .session
+                (Err(refusal), _) => Err(refusal.clone()),
+                (Ok(_), Request::Tables) => session
                     .tables()
                     .await
                     .map(Reply::Tables)
                     .map_err(Failure::from),
-                (Ok(()), Request::Describe { sql }) => self.describe(&sql).await,
-                (Ok(()), Request::Query { sql }) => {
-                    self.query(self.session.query(&sql), &parameters, None)
-                        .await?
+                (Ok(admitted), Request::Describe { sql }) => {
+                    let describe = async move |_pieces: Pieces| {
+                        let (result, parameters) = session.describe(&sql).await?;
+                        Ok(Reply::Described {
+                            result: plain_schema(&result),
+                            parameters: plain_schema(&parameters),
+                        })
+                    };
+                    self.answer(admitted, describe).await?
+                }
+                (Ok(admitted), Request::Query { sql }) => {
+                    let stream =
+                        |pieces| statement::stream(session.query(&sql), parameters, pieces);
+                    self.answer(admitted, stream).await?
                 }
                 (
-                    Ok(()),
+                    Ok(admitted),
                     Request::Run {
                         query,
                         parameters,
                         deliver,
                     },
                 ) => {
-                    self.query(self.session.approved(query, parameters), &[], deliver)
-                        .await?
+                    let query = session.approved(query, parameters);
+                    let run = async move |pieces| {
+                        let Some(table) = deliver else {
+                            return statement::stream(query, Vec::new(), pieces).await;
+                        };
+                        let (version, trailer) = query.deliver(&table).await?;
+                        Ok(Reply::Delivered(version, trailer))
+                    };
+                    self.answer(admitted, run).await?
                 }
             };
-
-            timeout(
-                STALL_LIMIT,
-                frame::send(&mut self.replies, &outcome.unwrap_or_else(Reply::Failed)),
-            )
-            .await??;
+            let reply = outcome.unwrap_or_else(Reply::Failed);
+            timeout(STALL_LIMIT, frame::send(&mut self.replies, &reply)).await??;
         }
     }
 
     /// A stranger's SQL and parameters reach no parser, and take no turn from anyone.
-    async fn require_known(&mut self) -> Result<(), Failure> {
-        if !self.is_known.load(Relaxed) {
-            self.session.require_known().await?;
-            self.is_known.store(true, Relaxed);
-        }
-        Ok(())
+    async fn admit(&mut self) -> Result<Admitted, Failure> {
+        self.session.require_known().await?;
+        let admitted = self.shared.admission.admit(self.analyst)?;
+        self.standing.set(Standing::Known);
+        Ok(admitted)
     }
 
-    async fn describe(&mut self, sql: &str) -> Result<Reply, Failure> {
-        let _turn = self.shared.admission.admit().await?;
-        let (result, parameters) = self.session.describe(sql).await?;
-        Ok(Reply::Described {
-            result: plain_schema(&result),
-            parameters: plain_schema(&parameters),
-        })
-    }
-
-    /// The outer error ends the connection, and the inner one only the query.
-    async fn query(
+    /// The outer error ends the connection, and the inner one only the statement.
+    async fn answer<F>(
         &mut self,
-        query: Query,
-        parameters: &[u8],
-        table: Option<String>,
-    ) -> io::Result<Result<Reply, Failure>> {
-        let Self {
-            shared,
-            requests,
-            replies,
-            ..
-        } = self;
-        let (send, mut pieces) = tokio::sync::mpsc::channel(1);
-        let produce = async move {
-            let _turn = shared.admission.admit().await?;
-            let run = async {
-                if let Some(table) = table {
-                    let (version, trailer) = query.deliver(&table).await?;
-                    return Ok(Reply::Delivered(version, trailer));
-                }
-                let mut rows = encoding::bind(query, parameters)?.stream().await?;
-                let mut encoder = Encoder::new(rows.schema())?;
-                // A send fails only after this future has been dropped.
-                while let Some(batch) = rows.try_next().await? {
-                    let _ = send.send(encoder.encode(&batch)?).await;
-                }
-                let _ = send.send(encoder.finish()?).await;
-                rows.trailer()
-                    .cloned()
-                    .map(Reply::Done)
-                    .ok_or_else(|| Failure::new(Kind::Internal, "the result has no trailer"))
-            };
-            let late = |_| {
-                Failure::new(
-                    Kind::Cancelled,
-                    format_args!("the query ran for over {:?}", shared.time_limit),
-                )
-            };
-            timeout(shared.time_limit, run).await.map_err(late)?
+        admitted: &Admitted,
+        work: impl FnOnce(Pieces) -> F,
+    ) -> io::Result<Result<Reply, Failure>>
+    where
+        F: Future<Output = enclave_query::Result<Reply>> + Send + 'static,
+    {
+        let statement = Statement {
+            analyst: self.analyst,
+            admitted,
+            lanes: self.shared.lanes,
+            time_limit: self.shared.time_limit,
         };
+        let Self {
+            requests, replies, ..
+        } = self;
+        let (send, mut pieces) = mpsc::channel(1);
         // A cancel, or the analyst's leaving, drops the query at once. A frame that is on its way
         // is still sent whole.
         let supervise = async {
             tokio::select! {
-                outcome = produce => Ok(outcome),
+                outcome = statement.run(work, send) => Ok(outcome),
                 request = requests.next() => match request {
                     Some((Request::Cancel, _)) => Ok(Err(Failure::new(Kind::Cancelled, "as the analyst asked"))),
                     _ => Err(io::Error::from(io::ErrorKind::ConnectionAborted)),

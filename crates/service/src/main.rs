@@ -14,6 +14,10 @@ mod encoding;
 #[cfg(target_env = "sgx")]
 mod server;
 #[cfg(target_env = "sgx")]
+mod standing;
+#[cfg(target_env = "sgx")]
+mod statement;
+#[cfg(target_env = "sgx")]
 mod work;
 
 #[cfg(target_env = "sgx")]

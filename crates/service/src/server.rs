@@ -1,9 +1,7 @@
 //! Accepts connections, and bounds their number.
 
-use std::collections::VecDeque;
 use std::error::Error;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use enclave_query::Engine;
@@ -12,21 +10,21 @@ use enclave_query_ring::enclave as ring;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
 
-use crate::admission::Admission;
+use crate::admission::{Admission, MAX_CONNECTIONS};
 use crate::connection::{self, Shared};
+use crate::standing::{SharedStanding, Standing};
 use crate::work;
 
-/// Connections of analysts or enclaves whom an owner knows, and of everyone else. Anyone can
-/// connect, so past its limit a newcomer takes the place of the oldest connection of the second
-/// kind.
-const MAX_CONNECTIONS: usize = 256;
-const MAX_STRANGERS: usize = 64;
+/// Connections of parties that no owner has vouched for. Anyone can connect, so past this limit a
+/// newcomer takes the place of one that has had time for its handshake.
+const MAX_STRANGERS: usize = 128;
+const GRACE: Duration = Duration::from_secs(1);
 
 const TIME_LIMIT: Duration = Duration::from_secs(3600);
 
 struct Connection {
     task: JoinHandle<()>,
-    is_known: Arc<AtomicBool>,
+    standing: SharedStanding,
 }
 
 pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<(), Box<dyn Error>> {
@@ -49,42 +47,47 @@ pub(crate) fn run(arguments: impl Iterator<Item = String>) -> Result<(), Box<dyn
     }
     // No data has entered yet, so the host may know why the engine did not start.
     let engine = builder.build().map_err(|error| error.detail().to_owned())?;
+    let session = engine.session();
+    let lanes = session.lanes().map_err(|error| error.detail().to_owned())?;
+    // A silent broker is then named as the cause, just before the time limit would be.
+    session.set_broker_patience(time_limit / 10 * 9);
     let (drain, draining) = watch::channel(());
-    if is_worker {
-        let (worker, listener) = engine.session().worker();
-        let accepting = accept(listener.clone(), drain, move |socket, is_known| {
+    let served = if is_worker {
+        let (worker, listener) = session.worker(lanes);
+        lanes.run(accept(listener.clone(), drain, |socket, standing| {
             tokio::spawn(work::serve(
                 worker.clone(),
                 listener.clone(),
                 socket,
-                is_known,
+                standing,
             ))
+        }))
+    } else {
+        let (memory, threads) = session.capacity();
+        let shared = Arc::new(Shared {
+            listener: session.listener(),
+            session,
+            lanes,
+            admission: Admission::new(memory, threads),
+            time_limit,
+            draining,
         });
-        return Ok(engine.block_on(async { tokio::spawn(accepting).await })??);
-    }
-    let session = engine.session();
-    let listener = session.listener();
-    let (memory, threads) = session.capacity();
-    let shared = Arc::new(Shared {
-        session,
-        listener,
-        admission: Admission::new(memory, threads),
-        time_limit,
-        draining,
-    });
-    let accepting = accept(shared.listener.clone(), drain, move |socket, is_known| {
-        tokio::spawn(connection::serve(shared.clone(), socket, is_known))
-    });
-    Ok(engine.block_on(async { tokio::spawn(accepting).await })??)
+        lanes.run(accept(
+            shared.listener.clone(),
+            drain,
+            |socket, standing| tokio::spawn(connection::serve(shared.clone(), socket, standing)),
+        ))
+    };
+    Ok(served.ok_or("a step of a query goes on long after the query has ended")??)
 }
 
 /// Serves until the host gives no more connections, and then lets the running queries end.
 async fn accept(
     listener: Listener,
     drain: watch::Sender<()>,
-    serve: impl Fn(ring::Socket, Arc<AtomicBool>) -> JoinHandle<()>,
+    serve: impl Fn(ring::Socket, SharedStanding) -> JoinHandle<()>,
 ) -> Result<(), ring::Error> {
-    let mut connections = VecDeque::<Connection>::new();
+    let mut connections = Vec::new();
     loop {
         let socket = match listener.accept().await {
             Ok(socket) => socket,
@@ -95,25 +98,33 @@ async fn accept(
             }
             Err(violation) => return Err(violation),
         };
-        connections.retain(|connection| !connection.task.is_finished());
-        let strangers = || {
-            connections
-                .iter()
-                .enumerate()
-                .filter(|(_, connection)| !connection.is_known.load(Relaxed))
-        };
-        if connections.len() >= MAX_CONNECTIONS || strangers().count() >= MAX_STRANGERS {
-            let oldest = strangers().next().map(|(index, _)| index);
-            let Some(oldest) = oldest.and_then(|index| connections.remove(index)) else {
-                continue;
-            };
-            oldest.task.abort();
+        while !make_room(&mut connections) {
+            tokio::time::sleep(Duration::from_millis(10)).await;
         }
-        let is_known = Arc::new(AtomicBool::new(false));
-        let task = serve(socket, is_known.clone());
-        connections.push_back(Connection { task, is_known });
+        let standing = SharedStanding::new();
+        let task = serve(socket, standing.clone());
+        connections.push(Connection { task, standing });
     }
     drop(drain);
     futures::future::join_all(connections.into_iter().map(|connection| connection.task)).await;
     Ok(())
+}
+
+/// Returns whether there is room for a newcomer, if need be in the place of the oldest stranger.
+fn make_room(connections: &mut Vec<Connection>) -> bool {
+    connections.retain(|connection| !connection.task.is_finished());
+    let standings = || {
+        connections
+            .iter()
+            .map(|connection| connection.standing.get())
+    };
+    let strangers = standings().filter(|it| *it != Standing::Known).count();
+    if strangers < MAX_STRANGERS && connections.len() < MAX_CONNECTIONS + MAX_STRANGERS {
+        return true;
+    }
+    let has_had_time = |it| matches!(it, Standing::Stranger(since) if since.elapsed() > GRACE);
+    let oldest = standings().position(has_had_time);
+    oldest
+        .map(|index| connections.remove(index).task.abort())
+        .is_some()
 }

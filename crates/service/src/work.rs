@@ -1,20 +1,18 @@
 //! A worker's connection, from a coordinator or from another worker.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
 use enclave_query::internal::{Listener, Worker};
 use enclave_query_ring::enclave::Socket;
 use tokio::time::timeout;
 
 use crate::connection::HANDSHAKE_LIMIT;
+use crate::standing::{SharedStanding, Standing};
 
 /// Serves the connection to its end. There is nobody to tell why it ended.
 pub(crate) async fn serve(
     worker: Worker,
     listener: Listener,
     socket: Socket,
-    is_known: Arc<AtomicBool>,
+    standing: SharedStanding,
 ) {
     let Ok(Ok((stream, peer))) = timeout(HANDSHAKE_LIMIT, listener.secure(socket)).await else {
         return;
@@ -23,7 +21,7 @@ pub(crate) async fn serve(
         .serve(
             stream,
             peer,
-            Box::new(move || is_known.store(true, Relaxed)),
+            Box::new(move || standing.set(Standing::Known)),
         )
         .await;
 }

@@ -166,11 +166,17 @@ fn the_enclave_agrees_with_stock_datafusion() {
 /// A slice of `cargo xtask check-sql`.
 #[test]
 fn the_enclave_agrees_with_duckdb() {
+    check_sql(&["--queries", "400", "--each", "3"]);
+}
+
+#[test]
+fn statements_at_each_limit_are_answered_and_those_past_it_refused() {
+    check_sql(&["--limits"]);
+}
+
+fn check_sql(flags: &[&str]) {
     let folder = Folder::empty();
     let mut check = folder.python("check_sql");
-    check
-        .arg(program())
-        .arg(image("probe.sgxs"))
-        .args(["--queries", "300"]);
+    check.arg(program()).arg(image("probe.sgxs")).args(flags);
     Outcome::of(&mut check).success();
 }

@@ -9,6 +9,7 @@ mod attestation;
 mod client;
 mod collateral;
 mod columns;
+mod damage;
 mod delivery;
 mod differential;
 mod doctor;

@@ -208,3 +208,16 @@ fn statements_just_within_the_limits_run() {
         assert_eq!(probe.sql(&sql).rows(), expected);
     }
 }
+
+/// DataFusion's own way to spill it would give an unmatched row once for each thread.
+#[test]
+fn an_outer_nested_loop_whose_build_side_does_not_fit_is_a_memory_error() {
+    // The second condition makes the planner take the large side for the small one.
+    let sql = "SELECT count(*), count(b.id), min(length(a.text))
+        FROM (SELECT * FROM numbers WHERE id < 200000 AND id % 1 = 0) a
+        LEFT JOIN (SELECT id, text FROM numbers WHERE length(text) + id % 250000 = 32) b
+        ON a.id + b.id = 9 AND a.text <> b.text";
+    assert_eq!(SITE.probe(&[]).sql(sql).rows(), "200000,1,32");
+    let mut tight = SITE.probe(&["memory=4000000", "partitions=2"]);
+    tight.sql(sql).fails("memory", "a join with no equality");
+}

@@ -1,5 +1,7 @@
 //! The service outlives what its analysts do to it, and tells its operator how it is.
 
+mod isolation;
+
 use std::net::TcpStream;
 use std::time::Duration;
 
@@ -12,7 +14,7 @@ use tokio::runtime::Runtime;
 /// An owner's folder, with its broker, and a service that has its endpoints on.
 struct Site {
     service: Server,
-    _broker: Server,
+    broker: Server,
     folder: Folder,
     runtime: Runtime,
 }
@@ -36,21 +38,21 @@ impl Site {
         folder.write("profile.toml", folder.profile(&service.address));
         Self {
             service,
-            _broker: broker,
+            broker,
             folder,
             runtime: Runtime::new().unwrap(),
         }
     }
 
     /// With an image of its own, made by these flags of `sign`.
-    fn resized(folder: Folder, sizes: &[&str]) -> Self {
+    fn resized(folder: Folder, sizes: &[&str], flags: &[&str]) -> Self {
         folder
             .run([&["sign", "--output", "sized.sgxs"], sizes].concat())
             .success();
         folder
             .run(["policy", "approve", "--service", "sized.sgxs"])
             .success();
-        Self::new(folder, &["--image", "sized.sgxs"])
+        Self::new(folder, &[&["--image", "sized.sgxs"], flags].concat())
     }
 
     fn connect(&self) -> Session {
@@ -139,7 +141,7 @@ fn nested(levels: usize, around: fn(&str) -> String) -> String {
 fn queries_built_to_exhaust_memory_fail_and_the_next_one_works() {
     let folder = Folder::simulated();
     folder.publish("numbers", &[probe::numbers(100_000)]);
-    let site = Site::resized(folder, &["--heap", "96MiB", "--threads", "4"]);
+    let site = Site::resized(folder, &["--heap", "96MiB", "--threads", "4"], &[]);
     // Each of its batches has two rows, so it fills the heap with small blocks.
     let doubling = "SELECT 1 AS n UNION ALL SELECT n FROM r, (VALUES (1), (2))";
     let queries = [
@@ -212,22 +214,32 @@ fn queries_built_to_exhaust_memory_fail_and_the_next_one_works() {
 }
 
 #[test]
-fn the_time_limit_ends_a_recursion_that_needs_no_memory() {
-    let site = Site::new(Folder::simulated(), &["--time-limit", "2s"]);
-    let count = |filter| {
-        format!(
-            "WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM r {filter}) SELECT max(n) AS n FROM r"
-        )
-    };
-    site.sql(&count("")).failure(1, "ran for over 2s");
-    assert_eq!(site.sql(&count("WHERE n < 9")).success(), "n\n9\n");
+fn wide_rows_and_distinct_counts_spill() {
+    let folder = Folder::simulated();
+    folder.publish("numbers", &[probe::numbers(3_000_000)]);
+    let site = Site::new(folder, &["--memory", "64MiB"]);
+    let wide = "(SELECT id, repeat(text, 64) AS text FROM numbers WHERE id < 100000)";
+    let sort = format!("SELECT * FROM {wide} ORDER BY text");
+    assert_eq!(site.ask(&mut site.connect(), &sort).unwrap(), 100_000);
+    let numbered = format!("SELECT text, row_number() OVER (ORDER BY text) AS place FROM {wide}");
+    let totals = format!("SELECT sum(place) AS a, sum(length(text)) AS b FROM ({numbered})");
+    assert_eq!(site.sql(&totals).success(), "a,b\n5000050000,204800000\n");
+    let counts = "SELECT count(DISTINCT text) AS a, count(DISTINCT key / 2) AS b, count(*) AS c FROM numbers";
+    assert_eq!(
+        site.sql(counts).success(),
+        "a,b,c\n3000000,1500000,3000000\n"
+    );
 }
 
 /// The limits on SQL suit the default stack, so a statement within them overflows a much smaller
 /// one.
 #[test]
 fn an_enclave_that_aborts_is_replaced_on_the_same_address() {
-    let site = Site::resized(people::folder(), &["--heap", "256MiB", "--stack", "256KiB"]);
+    let site = Site::resized(
+        people::folder(),
+        &["--heap", "256MiB", "--stack", "256KiB"],
+        &[],
+    );
     let mut bystander = site.connect();
     site.sql(&format!("SELECT id{} FROM people", " + 1".repeat(990)))
         .failure(1, "the enclave stopped");

@@ -33,6 +33,9 @@ pub(crate) struct Args {
     /// Serve /health and /metrics here, over plain HTTP [default: nowhere]
     #[arg(long, value_name = "HOST:PORT")]
     metrics: Option<Address>,
+    /// How long running queries get to end after SIGTERM
+    #[arg(long, value_name = "DURATION", default_value = "30s")]
+    drain_time: humantime::Duration,
     /// Run one enclave, for the `serve` that started this process
     #[arg(long, hide = true)]
     supervised: bool,
@@ -71,6 +74,7 @@ impl Args {
         let supervisor = Supervisor {
             listener: bind(&self.listen)?,
             monitor: self.metrics.as_ref().map(bind).transpose()?,
+            drain_time: self.drain_time.into(),
         };
         if let Some(monitor) = &supervisor.monitor {
             tracing::info!("health and metrics are at http://{}", monitor.local_addr()?);

@@ -134,7 +134,9 @@ fn status(error: Error) -> Status {
         Kind::Sql => Code::InvalidArgument,
         Kind::Refused => Code::PermissionDenied,
         Kind::Integrity => Code::DataLoss,
-        Kind::Storage | Kind::Unavailable | Kind::Connection => Code::Unavailable,
+        Kind::Storage | Kind::Unavailable | Kind::Connection | Kind::Overloaded => {
+            Code::Unavailable
+        }
         Kind::Memory => Code::ResourceExhausted,
         Kind::Cancelled => Code::Cancelled,
         Kind::Configuration | Kind::Internal => Code::Internal,

@@ -27,6 +27,7 @@ impl Engine {
             .with_config(state.config().clone())
             .with_default_features()
             .with_analyzer_rules(state.analyzer().rules.clone())
+            .with_optimizer_rules(state.optimizers().to_vec())
             .with_physical_optimizer_rules(rules)
             .with_runtime_env(runtime);
         Ok(SessionContext::new_with_state(plain.build()))

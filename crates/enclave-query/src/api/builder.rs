@@ -94,6 +94,20 @@ impl EngineBuilder {
         self
     }
 
+    /// For tests: has an operator spill once it holds this many bytes.
+    #[doc(hidden)]
+    pub fn spill_after(mut self, bytes: usize) -> Self {
+        self.0.spill_after = Some(bytes);
+        self
+    }
+
+    /// For tests: splits each query as for this many threads, though there be fewer cores.
+    #[doc(hidden)]
+    pub fn partitions(mut self, partitions: usize) -> Self {
+        self.0.partitions = Some(partitions);
+        self
+    }
+
     /// Makes the engine. The first one in a process starts the threads that all of them share, and
     /// gets a quote.
     pub fn build(self) -> Result<Engine> {

@@ -62,6 +62,16 @@ impl Session {
 
 #[cfg(target_env = "sgx")]
 impl Session {
+    /// Starts all the threads that the image has room for. Call it once.
+    pub fn lanes(&self) -> Result<&'static crate::host::Lanes> {
+        self.0.resources.host.lanes()
+    }
+
+    /// Shortens the wait for a broker's answer.
+    pub fn set_broker_patience(&self, patience: std::time::Duration) {
+        self.0.resources.host.set_broker_patience(patience);
+    }
+
     /// Where analysts connect to this enclave.
     pub fn listener(&self) -> crate::host::Listener {
         crate::host::Listener::for_analysts(self.0.resources.host)
@@ -69,10 +79,13 @@ impl Session {
 
     /// A worker with this engine's memory, cache and threads, and where other enclaves connect to
     /// it.
-    pub fn worker(&self) -> (pipeline::Worker, crate::host::Listener) {
+    pub fn worker(
+        &self,
+        lanes: &'static crate::host::Lanes,
+    ) -> (pipeline::Worker, crate::host::Listener) {
         let resources = &self.0.resources;
         (
-            pipeline::Worker::new(resources.clone()),
+            pipeline::Worker::new(resources.clone(), lanes),
             crate::host::Listener::for_enclaves(resources.host),
         )
     }

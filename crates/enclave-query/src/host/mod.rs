@@ -16,11 +16,11 @@ pub(crate) use self::file::HostFile;
 #[cfg(not(target_env = "sgx"))]
 pub(crate) use self::native::{Host, READ_SIZE, Read, SPILL_WRITE_SIZE, SpillWrite, Upload};
 #[cfg(target_env = "sgx")]
-pub use self::sgx::Listener;
-#[cfg(target_env = "sgx")]
 pub(crate) use self::sgx::{
     AcceptedStream, Host, READ_SIZE, Read, SPILL_WRITE_SIZE, SpillWrite, Upload, WorkerStream,
 };
+#[cfg(target_env = "sgx")]
+pub use self::sgx::{Lanes, Lease, Listener};
 pub(crate) use self::task::Task;
 use crate::{Result, panic};
 

@@ -1,6 +1,7 @@
 use std::pin::Pin;
 use std::task::{Context, Poll};
 
+use enclave_query_optimizer::Cancellation;
 use enclave_query_protocol::Kind;
 use futures::FutureExt;
 use tokio::runtime::Runtime;
@@ -10,25 +11,40 @@ use crate::panic::Panic;
 use crate::{Error, Result};
 
 /// Work on the engine's threads. A panic in it is its error, and dropping it aborts it.
-pub(crate) struct Task<T>(JoinHandle<Result<T>>);
+pub(crate) struct Task<T> {
+    handle: JoinHandle<Result<T>>,
+    /// Present if the task is a whole query, and not a part of one.
+    cancellation: Option<Cancellation>,
+}
 
 impl<T: Send + 'static> Task<T> {
+    /// A part of a query stays on that query's threads.
     pub(super) fn spawn(
         runtime: &Runtime,
         work: impl Future<Output = Result<T>> + Send + 'static,
     ) -> Self {
-        Self(runtime.spawn(work))
+        if let Some(query) = Cancellation::current() {
+            return tokio::spawn(query.scope(work)).into();
+        }
+        let cancellation = Cancellation::default();
+        Self {
+            handle: runtime.spawn(cancellation.clone().scope(work)),
+            cancellation: Some(cancellation),
+        }
     }
 
     #[cfg(not(target_env = "sgx"))]
     pub(super) fn is_finished(&self) -> bool {
-        self.0.is_finished()
+        self.handle.is_finished()
     }
 }
 
 impl<T> From<JoinHandle<Result<T>>> for Task<T> {
     fn from(handle: JoinHandle<Result<T>>) -> Self {
-        Self(handle)
+        Self {
+            handle,
+            cancellation: None,
+        }
     }
 }
 
@@ -40,7 +56,7 @@ impl<T> Future for Task<T> {
             Ok(payload) => Error::from_panic(Panic::of(&*payload)),
             Err(aborted) => Error::new(Kind::Cancelled, aborted),
         };
-        self.0
+        self.handle
             .poll_unpin(context)
             .map(|joined| joined.map_err(ended_early).flatten())
     }
@@ -48,6 +64,7 @@ impl<T> Future for Task<T> {
 
 impl<T> Drop for Task<T> {
     fn drop(&mut self) {
-        self.0.abort();
+        self.handle.abort();
+        self.cancellation.iter().for_each(Cancellation::cancel);
     }
 }

@@ -32,10 +32,10 @@ pub(crate) struct Pool {
 }
 
 impl Pool {
-    pub(crate) fn new(budget: usize, threads: usize, cache: Arc<Cache>) -> Self {
+    pub(crate) fn new(budget: usize, share: usize, cache: Arc<Cache>) -> Self {
         Self {
             budget,
-            share: budget / (2 * threads),
+            share,
             reserved: AtomicUsize::new(0),
             cache,
         }

@@ -1,10 +1,12 @@
 //! Runs a granted plan.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
+use enclave_query_optimizer::WidestRow;
 use enclave_query_protocol::Kind;
 
 use super::output::with_first_batch;
@@ -17,7 +19,8 @@ use crate::error::caught;
 /// Runs the plan up to its first batch.
 ///
 /// A hash join cannot spill. So a query that runs out of memory before its first row gets a second
-/// attempt, with the cache emptied and with joins that sort.
+/// attempt, with the cache emptied, with joins that sort, and with batches that suit its rows'
+/// width.
 pub(super) async fn start(
     resources: &Resources,
     plan: LogicalPlan,
@@ -28,6 +31,8 @@ pub(super) async fn start(
     let may_use_workers = disclosure.allows_workers() && !resources.has_own_functions;
     let pool = granted.state.runtime_env().memory_pool.clone();
     let reserved = pool.reserved();
+    let widest = Arc::new(WidestRow::default());
+    granted.state.config_mut().set_extension(widest.clone());
 
     let batches = match caught(attempt(resources, &plan, &granted, may_use_workers))
         .await
@@ -43,6 +48,7 @@ pub(super) async fn start(
             // fragmented.
             resources.cache.shrink_to(0);
             settings::use_low_memory_plan(granted.state.config_mut());
+            settings::fit_batches(granted.state.config_mut(), resources.memory, widest.bytes());
             attempt(resources, &plan, &granted, may_use_workers).await?
         }
         outcome => outcome?,

@@ -29,6 +29,10 @@ pub(super) const SESSION_SCHEMA: &str = "$session";
 
 const BATCH_SIZE: usize = 8192;
 const LOW_MEMORY_BATCH_SIZE: usize = 1024;
+const SMALLEST_BATCH_SIZE: usize = 4;
+
+/// How many batches of wide rows each thread should have room for.
+const BATCHES_IN_MEMORY: usize = 256;
 
 /// How many sorted runs are merged at once. With no limit, one merge would take all the memory that
 /// is free.
@@ -57,6 +61,8 @@ pub(crate) struct Options {
     pub(crate) windows: Vec<WindowUDF>,
     pub(crate) is_plain: bool,
     pub(crate) is_low_memory: bool,
+    pub(crate) spill_after: Option<usize>,
+    pub(crate) partitions: Option<usize>,
 }
 
 pub(super) fn state(
@@ -66,12 +72,14 @@ pub(super) fn state(
     cache: &Arc<Cache>,
 ) -> Result<SessionState> {
     let threads = options.threads.unwrap_or(usize::MAX).min(host.threads());
+    let threads = options.partitions.unwrap_or(threads);
+    let share = options.spill_after.unwrap_or(memory / (2 * threads));
     // With no store at all, a plan can read nothing but what our own scan has verified.
     let stores = DefaultObjectStoreRegistry::new();
     stores.deregister_store(ObjectStoreUrl::local_filesystem().as_ref())?;
     let runtime = RuntimeEnvBuilder::new()
         .with_object_store_registry(Arc::new(stores))
-        .with_memory_pool(Arc::new(Pool::new(memory, threads, cache.clone())))
+        .with_memory_pool(Arc::new(Pool::new(memory, share, cache.clone())))
         .with_disk_manager_builder(
             DiskManagerBuilder::default()
                 .with_max_spill_merge_fan_in(MERGE_FAN_IN)
@@ -81,7 +89,9 @@ pub(super) fn state(
     let mut config = config(threads, memory, options.batch_size.unwrap_or(BATCH_SIZE))
         .with_default_catalog_and_schema(CATALOG, SESSION_SCHEMA)
         .with_information_schema(true)
-        .with_sort_spill_reservation_bytes((memory / threads / 32).min(10 << 20));
+        .with_sort_spill_reservation_bytes((memory / threads / 32).min(10 << 20))
+        // Sorting batches as one takes more memory, which an operator that is spilling cannot get.
+        .with_sort_in_place_threshold_bytes((share / 4).min(1 << 20));
     if options.is_plain {
         config.set_extension(Arc::new(PlainPath));
     }
@@ -142,6 +152,15 @@ pub(crate) fn use_low_memory_plan(config: &mut SessionConfig) {
     let batch_size = config.batch_size().min(LOW_MEMORY_BATCH_SIZE);
     *config = config.clone().with_batch_size(batch_size);
     config.options_mut().optimizer.prefer_hash_join = false;
+}
+
+/// Makes batches of rows this wide small enough for a sort to merge many runs within `memory`.
+pub(super) fn fit_batches(config: &mut SessionConfig, memory: usize, row_bytes: usize) {
+    let batch_bytes = memory / config.target_partitions() / BATCHES_IN_MEMORY;
+    let rows = (batch_bytes / row_bytes.max(1)).max(SMALLEST_BATCH_SIZE);
+    *config = config
+        .clone()
+        .with_batch_size(rows.min(config.batch_size()));
 }
 
 /// Applies a session's `SET`s.

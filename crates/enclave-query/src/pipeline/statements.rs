@@ -14,17 +14,9 @@ use enclave_query_protocol::Kind;
 use super::{Session, limits, parse, settings};
 use crate::{Error, Result};
 
-pub(super) fn is_change(plan: &LogicalPlan) -> bool {
-    matches!(
-        plan,
-        LogicalPlan::Ddl(DdlStatement::CreateView(_) | DdlStatement::DropView(_))
-            | LogicalPlan::Statement(Statement::SetVariable(_))
-    )
-}
-
 /// Carries out such a statement, and gives an empty plan in its place. Any other plan must only
-/// read.
-pub(super) fn apply(session: &Session, plan: LogicalPlan) -> Result<LogicalPlan> {
+/// read. Also returns whether it was such a statement.
+pub(super) fn apply(session: &Session, plan: LogicalPlan) -> Result<(LogicalPlan, bool)> {
     match plan {
         LogicalPlan::Ddl(DdlStatement::CreateView(view)) => create_view(session, view)?,
         LogicalPlan::Ddl(DdlStatement::DropView(view)) => {
@@ -33,9 +25,9 @@ pub(super) fn apply(session: &Session, plan: LogicalPlan) -> Result<LogicalPlan>
         LogicalPlan::Statement(Statement::SetVariable(set)) => {
             set_variable(session, set.variable, set.value)?
         }
-        query => return require_read_only(&query).map(|()| query),
+        query => return require_read_only(&query).map(|()| (query, false)),
     }
-    Ok(LogicalPlanBuilder::empty(false).build()?)
+    Ok((LogicalPlanBuilder::empty(false).build()?, true))
 }
 
 fn create_view(session: &Session, view: CreateView) -> Result<()> {

@@ -26,8 +26,8 @@ pub(super) fn start_statement(
         let (plan, granted) = plan::logical_plan(&session, &request.source).await?;
         let mut trailer = Trailer::default();
         trailer.notices.clone_from(&granted.notices);
-        trailer.changed_session = Some(statements::is_change(&plan));
-        let plan = statements::apply(&session, plan)?;
+        let (plan, changed_session) = statements::apply(&session, plan)?;
+        trailer.changed_session = Some(changed_session);
         let plan = parameters::bind(plan, request.parameters)?;
 
         let disclosure = disclosure.under(&granted.execution.grant);

@@ -7,7 +7,7 @@ use enclave_query_optimizer::compact_views;
 use enclave_query_pages::{Decoders, Footprint, Packed, RowGroupReader, VerifiedRanges};
 
 use super::Scan;
-use super::fetch::Fetch;
+use super::fetch::{Fetch, explain_loss};
 use super::part::Part;
 use super::read_plan::{ReadPlan, Source, strict_cast};
 use super::select::{DictionaryResults, Selection};
@@ -57,11 +57,11 @@ impl Started {
         if let Some(group) = &plan.part.row_group {
             let mut ranges = Vec::with_capacity(fetches.len());
             for fetch in fetches {
-                ranges.push(
-                    fetch
-                        .verified(&group.file.location, &group.file.blocks)
-                        .await?,
-                );
+                let arrived = match fetch.arrive().await {
+                    Ok(arrived) => arrived,
+                    Err(error) => return Err(explain_loss(scan, plan.part.file, error).await),
+                };
+                ranges.push(arrived.verify(&group.file.location, &group.file.blocks)?);
             }
             let listed = scan.file(plan.part.file);
             let ranges = VerifiedRanges::new(listed.size, ranges);

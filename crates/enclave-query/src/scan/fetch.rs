@@ -18,6 +18,13 @@ pub(super) struct Fetch {
     execution: Arc<Execution>,
 }
 
+/// A range as the host gave it.
+pub(super) struct Arrived {
+    offset: u64,
+    pub(super) unverified: Vec<u8>,
+    execution: Arc<Execution>,
+}
+
 /// Counts one read as in flight for as long as it exists.
 struct InFlight(Arc<Execution>);
 
@@ -53,8 +60,7 @@ impl Fetch {
         self.reads.iter().all(|(read, _)| read.is_ready())
     }
 
-    /// The bytes as the host gave them.
-    pub(super) async fn unverified(self) -> Result<Vec<u8>> {
+    pub(super) async fn arrive(self) -> Result<Arrived> {
         let start = Instant::now();
         let length = self.range.end - self.range.start;
         let mut bytes = Vec::with_capacity(length as usize);
@@ -62,29 +68,44 @@ impl Fetch {
             read.append_to(&mut bytes).await?;
         }
         self.execution.meter.fetched(length, start.elapsed());
-        Ok(bytes)
+        Ok(Arrived {
+            offset: self.range.start,
+            unverified: bytes,
+            execution: self.execution,
+        })
     }
+}
 
-    pub(super) async fn verified(
+impl Arrived {
+    pub(super) fn verify(
         self,
         file: &HostFile,
         blocks: &BlockList,
     ) -> Result<(u64, Verified<Vec<u8>>)> {
-        let offset = self.range.start;
-        let execution = self.execution.clone();
-        let bytes = self.unverified().await?;
         let start = Instant::now();
         let verified = blocks
-            .verify(offset, bytes)
+            .verify(self.offset, self.unverified)
             .map_err(|damage| damaged(file, &damage))?;
-        execution.meter.verified(start.elapsed());
-        Ok((offset, verified))
+        self.execution.meter.verified(start.elapsed());
+        Ok((self.offset, verified))
     }
 }
 
 impl Drop for InFlight {
     fn drop(&mut self) {
         self.0.meter.read_ended();
+    }
+}
+
+/// A file that is missing has been tampered with, unless its owner says that `gc` removed it. The
+/// broker says so in answer to a request for the file's key.
+pub(super) async fn explain_loss(scan: &Scan, file: usize, error: Error) -> Error {
+    if error.kind() != Kind::Integrity {
+        return error;
+    }
+    match scan.execution.owners.release(&scan.table, &[file]).await {
+        Err(cause) if cause.kind() == Kind::Storage => cause,
+        _ => error,
     }
 }
 

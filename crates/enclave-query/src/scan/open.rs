@@ -72,14 +72,20 @@ async fn open(scan: &Scan, file: &DataFile, keys: FileKeys) -> Result<OpenFile> 
         0..BlockList::stored_size(file.size),
     );
     let tail = Fetch::start(scan, &location, guess..file.size);
-    let blocks = BlockList::open(&list.unverified().await?, file)
+    let blocks = BlockList::open(&list.arrive().await?.unverified, file)
         .map_err(|damage| damaged(&location, &damage))?;
-    let mut tail = VerifiedRanges::new(file.size, [tail.verified(&location, &blocks).await?]);
+    let mut tail = VerifiedRanges::new(
+        file.size,
+        [tail.arrive().await?.verify(&location, &blocks)?],
+    );
 
     let start = Footer::start(&tail).map_err(unreadable)?;
     if start < guess {
         let whole = Fetch::start(scan, &location, blocks.covering(&(start..file.size)));
-        tail = VerifiedRanges::new(file.size, [whole.verified(&location, &blocks).await?]);
+        tail = VerifiedRanges::new(
+            file.size,
+            [whole.arrive().await?.verify(&location, &blocks)?],
+        );
     }
     let footer = Footer::read(&tail, keys, file.aad_prefix.as_deref()).map_err(unreadable)?;
     Ok(OpenFile {

@@ -36,6 +36,8 @@ pub struct Ring {
     /// new.
     collected: AtomicU64,
     idle_threads: AtomicUsize,
+    /// How many of those no query could use. The host need not wake the enclave for their sake.
+    spare_threads: AtomicUsize,
     /// The count of submissions when the host was last woken.
     announced: AtomicU64,
     /// The count of submissions when watching last brought nothing.
@@ -86,6 +88,7 @@ impl Ring {
             ],
             collected: AtomicU64::new(0),
             idle_threads: AtomicUsize::new(0),
+            spare_threads: AtomicUsize::new(0),
             announced: AtomicU64::new(0),
             watched_in_vain: AtomicU64::new(0),
         }));
@@ -224,17 +227,27 @@ impl Ring {
         self.publish_idle_threads();
     }
 
+    /// Says how many threads are kept for queries that have not come.
+    pub fn set_spare_threads(&self, threads: usize) {
+        self.spare_threads.store(threads, SeqCst);
+        self.publish_idle_threads();
+    }
+
     /// Of two threads that store at once, the one that stores last sees that its value is stale,
     /// and stores again.
     fn publish_idle_threads(&self) {
+        let count = || {
+            let spare = self.spare_threads.load(SeqCst);
+            self.idle_threads.load(SeqCst).saturating_sub(spare)
+        };
         loop {
-            let idle = self.idle_threads.load(SeqCst);
+            let idle = count();
             self.untrusted
                 .control()
                 .idle_threads
                 .0
                 .store(idle as u64, SeqCst);
-            if self.idle_threads.load(SeqCst) == idle {
+            if count() == idle {
                 return;
             }
         }

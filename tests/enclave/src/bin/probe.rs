@@ -52,6 +52,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             Some(("threads", threads)) => builder.threads(threads.parse()?),
             Some(("path", "plain")) => builder.plain_path(),
             Some(("path", "low-memory")) => builder.low_memory(),
+            Some(("spill", bytes)) => builder.spill_after(bytes.parse()?),
+            Some(("partitions", partitions)) => builder.partitions(partitions.parse()?),
             Some(("batch", rows)) => builder.batch_size(rows.parse()?),
             Some((owner, key)) => builder.owner(owner, key),
             None => builder,

@@ -1,31 +1,33 @@
 //! The attested connection to one owner's broker.
 
+use std::collections::HashMap;
 use std::io;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use enclave_query_protocol::broker::{MAX_REPLY, Reply, Request};
 use enclave_query_protocol::{Kind, Name, frame};
 use enclave_query_ring::enclave::{self as ring, Ring, Socket};
 use rustls::ClientConfig;
+use tokio::runtime;
 use tokio::sync::Mutex;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
 use crate::{Error, Result};
 
-/// Room for a broker to fetch collateral, or to have thousands of keys unwrapped.
-const TIMEOUT: Duration = Duration::from_secs(120);
-
 pub(super) struct Broker {
     ring: &'static Ring,
     owner: Name,
     /// Accepts only the owner's key.
     connector: TlsConnector,
-    /// Taken out for each exchange, so that one that is cancelled halfway leaves no connection
-    /// behind.
-    connection: Mutex<Option<TlsStream<Socket>>>,
+    /// One for each pool of threads, since a pool that is stuck would never let go of a shared one.
+    connections: std::sync::Mutex<HashMap<runtime::Id, Arc<Kept>>>,
 }
+
+/// It is taken out for each exchange, so that one that is cancelled halfway leaves no connection
+/// behind.
+type Kept = Mutex<Option<TlsStream<Socket>>>;
 
 impl Broker {
     pub(super) fn new(ring: &'static Ring, owner: Name, config: Arc<ClientConfig>) -> Self {
@@ -33,19 +35,24 @@ impl Broker {
             ring,
             owner,
             connector: config.into(),
-            connection: Mutex::new(None),
+            connections: Default::default(),
         }
     }
 
-    pub(super) async fn ask(&self, request: &Request) -> Result<Reply> {
-        let reply = tokio::time::timeout(TIMEOUT, self.exchange(request)).await;
+    pub(super) async fn ask(&self, request: &Request, patience: Duration) -> Result<Reply> {
+        let reply = tokio::time::timeout(patience, self.exchange(request)).await;
         reply
-            .unwrap_or_else(|_| Err(io::ErrorKind::TimedOut.into()))
+            .unwrap_or_else(|_| {
+                Err(io::Error::other(format!(
+                    "it gave no answer in {patience:?}"
+                )))
+            })
             .map_err(|error| self.explain(&error))
     }
 
     async fn exchange(&self, request: &Request) -> io::Result<Reply> {
-        let mut kept = self.connection.lock().await;
+        let kept = self.kept();
+        let mut kept = kept.lock().await;
         // A kept connection may have been closed since, by a broker that restarted or found it
         // idle.
         let reused = match kept.take() {
@@ -58,6 +65,17 @@ impl Broker {
         };
         *kept = Some(connection);
         Ok(reply)
+    }
+
+    fn kept(&self) -> Arc<Kept> {
+        let mut connections = self
+            .connections
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner);
+        connections
+            .entry(runtime::Handle::current().id())
+            .or_default()
+            .clone()
     }
 
     async fn connect(&self) -> io::Result<TlsStream<Socket>> {

@@ -4,11 +4,15 @@
 mod block_on;
 mod broker;
 mod files;
+mod lanes;
 mod listener;
+mod threads;
 mod upload;
 mod workers;
 
 use std::collections::BTreeMap;
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use enclave_query_attest::{EnclaveIdentity, EnclaveKey};
 use enclave_query_protocol::broker::{Reply, Request};
@@ -23,14 +27,24 @@ use tokio::runtime::Runtime;
 use self::block_on::block_on;
 use self::broker::Broker;
 pub(crate) use self::files::{READ_SIZE, Read, SPILL_WRITE_SIZE, SpillWrite};
+pub use self::lanes::{Lanes, Lease};
 pub use self::listener::Listener;
 pub(crate) use self::upload::Upload;
 pub(crate) use self::workers::{AcceptedStream, WorkerStream};
 use crate::{Error, Result};
 
-/// How long an idle worker looks for work before it leaves the enclave: about what leaving and
-/// coming back costs.
-const SPIN_CYCLES: u64 = 150_000;
+/// Room for a broker to fetch collateral, or to have thousands of keys unwrapped.
+const BROKER_PATIENCE: Duration = Duration::from_secs(120);
+const LEAST_BROKER_PATIENCE: Duration = Duration::from_secs(1);
+
+/// The host's answer to [`Operation::Deployment`].
+#[derive(serde::Deserialize)]
+struct Launch(
+    Deployment,
+    usize,
+    Vec<String>,
+    #[serde(default)] Option<usize>,
+);
 
 pub(crate) struct Host {
     ring: &'static Ring,
@@ -38,7 +52,10 @@ pub(crate) struct Host {
     deployment: Deployment,
     identity: EnclaveIdentity,
     brokers: BTreeMap<Name, Broker>,
+    broker_patience: OnceLock<Duration>,
     workers: Vec<String>,
+    /// How many threads all queries together may have.
+    room: Option<usize>,
 }
 
 impl Host {
@@ -58,8 +75,8 @@ impl Host {
             )
         };
 
-        let (deployment, threads, workers): (Deployment, usize, Vec<String>) =
-            serde_json::from_slice(&call(Operation::Deployment, &[])?)
+        let Launch(deployment, threads, workers, room) =
+            serde_json::from_slice(&call(Operation::Deployment, b"threads")?)
                 .map_err(|_| malformed("deployment"))?;
         if !(1..=Deployment::MAX_OWNERS).contains(&deployment.owners.len()) {
             return Err(Error::new(
@@ -92,15 +109,7 @@ impl Host {
             .certify(&deployment, &quote)
             .map_err(|error| internal(&error))?;
 
-        let threads = threads.min(most_threads);
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(threads)
-            .on_thread_start(|| enclave_query_runtime::spin_before_sleeping(SPIN_CYCLES))
-            .on_thread_park(move || ring.thread_idle(threads))
-            .on_thread_unpark(|| ring.thread_busy())
-            .enable_time()
-            .build()
-            .map_err(|error| internal(&error))?;
+        let runtime = threads::pool(ring, threads.min(most_threads))?;
         let broker = |(name, key): (&Name, &_)| {
             (
                 name.clone(),
@@ -114,8 +123,20 @@ impl Host {
             deployment,
             identity,
             brokers,
+            broker_patience: OnceLock::new(),
             workers,
+            room,
         })
+    }
+
+    /// Only a service has lanes. An embedding program may want the other threads for itself.
+    pub(crate) fn lanes(&self) -> Result<&'static Lanes> {
+        Lanes::open(self.ring, &self.runtime, self.room)
+    }
+
+    pub(crate) fn set_broker_patience(&self, patience: Duration) {
+        self.broker_patience
+            .get_or_init(|| patience.clamp(LEAST_BROKER_PATIENCE, BROKER_PATIENCE));
     }
 
     pub(crate) fn runtime(&self) -> &Runtime {
@@ -148,8 +169,9 @@ impl Host {
     }
 
     pub(crate) async fn ask(&self, owner: &Name, request: Request) -> Result<Reply> {
+        let patience = *self.broker_patience.get().unwrap_or(&BROKER_PATIENCE);
         match self.brokers.get(owner) {
-            Some(broker) => broker.ask(&request).await,
+            Some(broker) => broker.ask(&request, patience).await,
             None => Err(Error::new(
                 Kind::Sql,
                 format_args!("no owner is named {owner}"),

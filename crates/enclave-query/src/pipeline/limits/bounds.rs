@@ -20,6 +20,8 @@ pub(super) const MAX_PLAN_DEPTH: usize = 300;
 pub(super) const MAX_RUN: usize = 10_000;
 /// Forms that double the work of reading whatever is inside them: casts and their like, and `WITH`.
 pub(super) const MAX_DOUBLING: usize = 12;
+/// `ANY` and `ALL` of lists, one inside another. The planner copies their operands several times.
+pub(super) const MAX_QUANTIFIERS: usize = 3;
 /// Steps of types and subscripts, over which the parser recurses with no limit of its own.
 pub(super) const MAX_NESTED_TYPES: usize = 200;
 /// The type that `arrow_cast` is given as text, in bytes.

@@ -6,7 +6,8 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{self, Expr, Select, TableFactor, Visit, Visitor};
 
 use super::bounds::{
-    MAX_DOUBLING, MAX_EXPANDED, MAX_EXPRESSION_DEPTH, MAX_RELATIONS, MAX_TYPE_TEXT, over, require,
+    MAX_DOUBLING, MAX_EXPANDED, MAX_EXPRESSION_DEPTH, MAX_QUANTIFIERS, MAX_RELATIONS,
+    MAX_TYPE_TEXT, over, require,
 };
 use crate::{Error, Result};
 
@@ -22,6 +23,7 @@ struct Shape {
     depth: usize,
     relations: usize,
     withs: usize,
+    quantifiers: usize,
     /// How many queries and tables each open query stands for, with the `WITH` queries that it
     /// names written out.
     open: Vec<usize>,
@@ -109,17 +111,33 @@ impl Visitor for Shape {
             ));
         }
         self.depth += 1;
-        within([(
-            self.depth,
-            MAX_EXPRESSION_DEPTH,
-            "operators in a chain (IN takes a longer list)",
-        )])
+        self.quantifiers += usize::from(quantifies_a_list(expression));
+        within([
+            (
+                self.depth,
+                MAX_EXPRESSION_DEPTH,
+                "operators in a chain (IN takes a longer list)",
+            ),
+            (
+                self.quantifiers,
+                MAX_QUANTIFIERS,
+                "ANYs and ALLs of lists, one inside another",
+            ),
+        ])
     }
 
-    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<Error> {
+    fn post_visit_expr(&mut self, expression: &Expr) -> ControlFlow<Error> {
         self.depth -= 1;
+        self.quantifiers -= usize::from(quantifies_a_list(expression));
         ControlFlow::Continue(())
     }
+}
+
+fn quantifies_a_list(expression: &Expr) -> bool {
+    matches!(
+        expression,
+        Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } if !matches!(**right, Expr::Subquery(_))
+    )
 }
 
 /// Arrow parses the type that `arrow_cast` is given by recursion.

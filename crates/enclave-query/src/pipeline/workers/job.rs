@@ -25,12 +25,14 @@ use super::link::{Incoming, Outgoing};
 use super::rows::{self, Batches};
 use super::team::Team;
 use crate::error::caught;
+use crate::host::Lease;
 use crate::scan::Execution;
 use crate::scan::ScanPushdown;
 use crate::{Error, Result};
 
 pub(super) struct Job {
     pub(super) team: Arc<Team>,
+    pub(super) lease: Lease,
     execution: Arc<Execution>,
     state: SessionState,
     /// Rows may be asked of a task before its plan has come. `None` once the job has ended.
@@ -58,9 +60,15 @@ struct Buffered {
 }
 
 impl Job {
-    pub(super) fn new(team: Arc<Team>, execution: Arc<Execution>, state: SessionState) -> Self {
+    pub(super) fn new(
+        team: Arc<Team>,
+        lease: Lease,
+        execution: Arc<Execution>,
+        state: SessionState,
+    ) -> Self {
         Self {
             team,
+            lease,
             execution,
             state,
             tasks: Mutex::new(Some(HashMap::new())),
@@ -150,6 +158,7 @@ impl Job {
     /// Drops every task. They may be waiting for each other's rows, so they would not go by
     /// themselves.
     pub(super) fn end(&self) {
+        self.lease.end();
         let tasks = self.tasks().take();
         drop(tasks);
     }

@@ -14,10 +14,10 @@ use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::memory::MemoryStream;
 use datafusion_distributed::{
-    BroadcastExec, DistributedExec, DistributedExt, RouteTasksEvent, RouteTasksEventResponse,
-    SessionStateBuilderExt, WorkerResolver, display_plan_ascii,
+    BroadcastExec, DistributedExec, DistributedExt, NetworkBoundaryExt, RouteTasksEvent,
+    RouteTasksEventResponse, SessionStateBuilderExt, WorkerResolver, display_plan_ascii,
 };
-use enclave_query_optimizer::worker_rules;
+use enclave_query_optimizer::{interruptible, worker_rules};
 use url::Url;
 
 use super::channel;
@@ -96,7 +96,7 @@ impl Stages {
             .await
             .ok()?;
         let is_split = plan.exists(|node| Ok(node.is::<DistributedExec>())).ok()?;
-        let plan = without_lone_broadcasts(plan).ok()?;
+        let plan = with_interruptible_head(without_lone_broadcasts(plan).ok()?).ok()?;
         is_split.then(|| Self {
             plan,
             state,
@@ -181,6 +181,18 @@ fn without_lone_broadcasts(plan: Plan) -> datafusion::error::Result<Plan> {
         })
     })
     .data()
+}
+
+/// Lets a cancel stop the operators that the coordinator runs itself. Each worker sees to its own.
+fn with_interruptible_head(node: Plan) -> datafusion::error::Result<Plan> {
+    if node.is_network_boundary() {
+        return Ok(node);
+    }
+    let node = node.map_children(|child| with_interruptible_head(child).map(Transformed::yes))?;
+    match node.data.is::<DistributedExec>() {
+        true => Ok(node.data),
+        false => interruptible(node.data),
+    }
 }
 
 impl WorkerResolver for WorkerUrls {

@@ -6,7 +6,7 @@ use std::io;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use datafusion::execution::FunctionRegistry;
+use datafusion::execution::{SessionState, SessionStateBuilder};
 use enclave_query_optimizer::internal_functions;
 use enclave_query_protocol::worker::{Hello, JobId, MAX_MESSAGE, Order};
 use enclave_query_protocol::{Failure, Kind, PublicKey, frame};
@@ -18,7 +18,7 @@ use tokio::sync::watch;
 use super::job::{Job, Role};
 use super::team::{Member, Team};
 use super::{channel, link, recruit};
-use crate::host::AcceptedStream;
+use crate::host::{AcceptedStream, Lanes};
 use crate::pipeline::resources::Resources;
 use crate::pipeline::settings::{self, TIME_ZONE};
 use crate::scan::Meter;
@@ -33,6 +33,9 @@ type Jobs = HashMap<JobId, (Arc<Job>, watch::Sender<()>)>;
 #[derive(Clone)]
 pub struct Worker {
     resources: Arc<Resources>,
+    lanes: &'static Lanes,
+    /// The engine's, with the functions that only plans can name.
+    state: Arc<SessionState>,
     jobs: Arc<Mutex<Jobs>>,
 }
 
@@ -51,9 +54,16 @@ struct Admitted {
 }
 
 impl Worker {
-    pub(crate) fn new(resources: Arc<Resources>) -> Self {
+    pub(crate) fn new(resources: Arc<Resources>, lanes: &'static Lanes) -> Self {
+        let mut state = SessionStateBuilder::new_from_existing(resources.state.clone());
+        state
+            .scalar_functions()
+            .get_or_insert_default()
+            .extend(internal_functions());
         Self {
             resources,
+            lanes,
+            state: state.build().into(),
             jobs: Arc::default(),
         }
     }
@@ -71,7 +81,7 @@ impl Worker {
 
     async fn converse(
         self,
-        mut stream: impl AsyncRead + AsyncWrite + Unpin,
+        mut stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
         peer: PublicKey,
         vouched: impl FnOnce(),
     ) -> io::Result<()> {
@@ -104,8 +114,18 @@ impl Worker {
         } else {
             Role::Peer
         };
+        let answering = job.clone();
+        let link = link::serve(stream, move |body, to| {
+            let answer = answering.clone().answer(role, body, to);
+            on_lane(&answering, answer)
+        });
+        // The coordinator's link stays on the main thread, so that its end is seen at once.
+        let link = match role {
+            Role::Coordinator => link.boxed(),
+            Role::Peer => on_lane(&job, link),
+        };
         tokio::select! {
-            served = link::serve(stream, |body, to| job.clone().answer(role, body, to)) => served,
+            served = link => served,
             _ = ended.changed() => Ok(()),
         }
     }
@@ -131,10 +151,7 @@ impl Worker {
         }
 
         let execution = resources.execution(grant, Meter::start(Some(sender)));
-        let mut state = resources.state.clone();
-        for function in internal_functions() {
-            state.register_udf(function)?;
-        }
+        let mut state = SessionState::clone(&self.state);
         settings::apply(
             &mut state,
             &order
@@ -170,7 +187,7 @@ impl Worker {
                 &team,
                 Some((own, job.clone())),
             );
-            Job::new(team, execution, state)
+            Job::new(team, self.lanes.lease(sender), execution, state)
         });
         let (running, ended) = watch::channel(());
         match self.jobs().entry(order.job) {
@@ -202,6 +219,14 @@ impl Worker {
     fn jobs(&self) -> MutexGuard<'_, Jobs> {
         self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn on_lane(
+    job: &Job,
+    work: impl Future<Output = io::Result<()>> + Send + 'static,
+) -> BoxFuture<'static, io::Result<()>> {
+    let task = job.lease.spawn(work.map(Ok));
+    task.map(|done| done.map_err(io::Error::other)?).boxed()
 }
 
 impl Drop for JobGuard {
