@@ -2,17 +2,21 @@
 
 import argparse
 import collections
+import functools
 import random
+import re
 import sys
 import tempfile
 from pathlib import Path
 
+import limits
 import tables
 from engines import MODES, Answer, Enclave, Oracle, agree
 from queries import Generator, Node
 
 LEAST_ANSWERED = 0.9
 LEAST_WITH_ROWS = 0.5
+PARTITION_EVERY = 5
 
 
 def differs(oracle: Oracle, enclave: Enclave, sql: str) -> bool:
@@ -38,8 +42,9 @@ def report(oracle: Oracle, enclave: Enclave, query: Node) -> None:
     print("query rowsort", sql, "----", *expected[:8], sep="\n", end="\n\n", flush=True)
 
 
-def check(oracle: Oracle, enclaves: list[Enclave], seed: int, numbers: range) -> collections.Counter[str]:
+def check(oracle: Oracle, enclaves: list[Enclave], seed: int, numbers: range, each: int) -> collections.Counter[str]:
     counts: collections.Counter[str] = collections.Counter()
+    first_refused: dict[str, int] = {}
     for number in numbers:
         generator = Generator(random.Random(f"{seed} {number}"))
         query = generator.query()
@@ -47,21 +52,28 @@ def check(oracle: Oracle, enclaves: list[Enclave], seed: int, numbers: range) ->
         if expected.error:
             counts[f"left out, since DuckDB says: {expected.error[:60]}"] += 1
             continue
-        answers = [enclave.run(str(query)) for enclave in enclaves]
+        chosen = (enclaves * 2)[number * each % len(enclaves) :][:each]
+        for enclave in chosen:
+            enclave.send(str(query))
+        answers = [enclave.receive() for enclave in chosen]
         counts["compared"] += 1
         counts["answered"] += not any(answer.error for answer in answers)
         counts["run on workers too"] += any(answer.is_from_workers for answer in answers)
         counts["with rows"] += bool(expected.rows)
-        counts.update({f"refused: {answer.error[:100]}" for answer in answers if answer.error and not answer.is_bug})
-        wrong = [enclave for enclave, answer in zip(enclaves, answers, strict=True) if is_wrong(answer, expected)]
+        errors = (answer.error for answer in answers if answer.error and not answer.is_bug)
+        for refusal in {re.sub(r"\d+", "N", error)[:100] for error in errors}:
+            counts[f"refused, as --first {first_refused.setdefault(refusal, number)} is: {refusal}"] += 1
+        wrong = [enclave for enclave, answer in zip(chosen, answers, strict=True) if is_wrong(answer, expected)]
         if wrong:
             counts["different"] += 1
             print(f"# --seed {seed} --first {number}")
             report(oracle, wrong[0], query)
 
+        if number % PARTITION_EVERY:
+            continue
         # This oracle needs no peer.
         whole, parts = generator.partition()
-        [in_whole, in_parts] = [enclaves[number % len(enclaves)].run(sql) for sql in (whole, parts)]
+        [in_whole, in_parts] = [chosen[0].run(sql) for sql in (whole, parts)]
         if not in_whole.error and not in_parts.error and sorted(in_whole.rows) != sorted(in_parts.rows):
             counts["different"] += 1
             print(f"# --seed {seed} --first {number}: these are not the whole table\n{parts}\n", flush=True)
@@ -76,13 +88,18 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1, help="chooses the tables and the queries")
     parser.add_argument("--first", type=int, default=0, help="the number of the first query")
     parser.add_argument("--modes", nargs="+", choices=MODES, default=list(MODES))
+    parser.add_argument("--each", type=int, default=len(MODES), help="run each query in only so many modes, in turn")
+    parser.add_argument("--limits", action="store_true", help="run statements at and past each limit instead")
     arguments = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as folder:
         published = tables.publish(random.Random(arguments.seed), arguments.command, Path(folder))
-        enclaves = [Enclave(arguments.command, arguments.probe, Path(folder), mode) for mode in arguments.modes]
+        start = functools.partial(Enclave, arguments.command, arguments.probe, Path(folder))
+        if arguments.limits:
+            return limits.check(start("limits", limits.SETTINGS))
+        enclaves = [start(mode, MODES[mode]) for mode in arguments.modes]
         numbers = range(arguments.first, arguments.first + arguments.queries)
-        counts = check(Oracle(published), enclaves, arguments.seed, numbers)
+        counts = check(Oracle(published), enclaves, arguments.seed, numbers, min(arguments.each, len(enclaves)))
         for enclave in enclaves:
             enclave.close()
     for what, count in counts.most_common(25):

@@ -80,7 +80,7 @@ def check(path: Path, command: Path, probe: Path, folder: Path, every: int) -> c
             continue
         if not enclave:
             publish(database, command, folder)
-            enclave = Enclave(command, probe, folder, "warm")
+            enclave = Enclave(command, probe, folder, "warm", [])
         found = enclave.run(sql)
         counts["compared"] += 1
         if found.error and not found.is_bug:

@@ -4,6 +4,8 @@ import datetime as dt
 import json
 import math
 import os
+import re
+import select
 import subprocess
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -17,11 +19,18 @@ from tables import PADDED
 MODES = {
     "warm": [],
     "cold-on-one-thread": ["threads=1", "cache=0"],
-    "tiny-batches": ["batch=3"],
+    "tiny-batches-on-four-threads": ["batch=3", "partitions=4"],
     "plain-path": ["path=plain"],
     "second-attempt": ["path=low-memory"],
+    "spilling": ["path=low-memory", "batch=3", "spill=4000"],
     "workers": ["threads=2", "no-functions"],
 }
+
+
+SORT = "EXPLAIN ANALYZE SELECT * FROM (SELECT i, s FROM parts CROSS JOIN (SELECT n FROM small)) ORDER BY s"
+
+# How many seconds a statement may take before it counts as endless.
+PATIENCE = 60
 
 
 @dataclass
@@ -33,7 +42,7 @@ class Answer:
 
 
 class Enclave:
-    def __init__(self, command: Path, probe: Path, folder: Path, mode: str) -> None:
+    def __init__(self, command: Path, probe: Path, folder: Path, mode: str, settings: list[str]) -> None:
         self.mode = mode
         self.servers: list[subprocess.Popen] = []
         launcher = [command, "run"] if probe.suffix == ".sgxs" else []
@@ -42,7 +51,7 @@ class Enclave:
             workers = [self.serve(command, folder, "serve", "--worker", *broker) for _ in range(2)]
             launcher += [*broker, "--workers", ",".join(workers)]
         self.process = subprocess.Popen(
-            [*launcher, probe, *MODES[mode]],
+            [*launcher, probe, *settings],
             env=os.environ | {"ENCLAVE_QUERY_DIR": str(folder)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -52,6 +61,8 @@ class Enclave:
         # The next one must not edit the policy while this one does.
         if error := self.run(PADDED if mode == "workers" else "SELECT 1").error:
             raise RuntimeError(error)
+        if mode == "spilling" and not re.search("spill_count=[1-9]", str(self.run(SORT).rows)):
+            raise RuntimeError("a sort does not spill")
 
     def serve(self, command: Path, folder: Path, *arguments: str) -> str:
         """Starts a server that ends with its stdin, and returns its address."""
@@ -67,13 +78,23 @@ class Enclave:
         return server.stdout.readline().split()[-1]
 
     def run(self, sql: str) -> Answer:
+        self.send(sql)
+        return self.receive()
+
+    def send(self, sql: str) -> None:
+        self.sql = sql
         print(json.dumps({"sql": sql}), file=self.process.stdin, flush=True)
+
+    def receive(self) -> Answer:
+        if not select.select([self.process.stdout], [], [], PATIENCE)[0]:
+            self.process.kill()
         line = self.process.stdout.readline()
         if not line:
-            raise RuntimeError(f"the enclave stopped on: {sql}")
+            raise RuntimeError(f"the enclave stopped, or took over {PATIENCE} s, on: {self.sql[:2000]}")
         reply = json.loads(line)
         if "error" in reply:
-            return Answer(error=reply["detail"], is_bug=reply["error"].lower() != "sql")
+            is_refusal = reply["error"] == "sql" or (reply["error"] == "memory" and self.mode == "spilling")
+            return Answer(error=reply["detail"], is_bug=not is_refusal)
         workers = reply["trailer"]["statistics"]["workers"]
         return Answer(reply["rows"], is_from_workers=any(not worker["left_out"] for worker in workers))
 

@@ -81,6 +81,14 @@ FORMS = {
     ],
 }
 CHOICES = {"compare": ["=", "=", "<>", "<", "<=", ">", ">="], "not": ["", "NOT"]}
+# The tables' other columns, under the names of those in `NAMES`.
+OTHER_COLUMNS = [
+    ["CAST(u AS INT)", "coalesce(place['x'], items[1])", "short", "f", "place['label']", "b", "day", "ts"],
+    ["tiny", "CAST(huge % 7 AS BIGINT)", "wide", "CAST(single AS DOUBLE)", "tag", "clock > TIME '12:00:00'", "day", "stamp"],
+    ["i", "pairs['k']", "d", "f", "s", "raw IS NULL OR items IS NOT NULL AND n = ANY (items)", "CAST(stamp AS DATE)", "ts"],
+]
+# Forms that the planner writes out with `@` twice, unless they are nested deeply.
+COPYING = ["(@ {not} BETWEEN {truth} AND {truth})", "coalesce(nullif(@, {truth}), {truth})", "CASE WHEN @ THEN {truth} END"]
 JOINS = ["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]
 SET_OPERATIONS = ["UNION", "UNION ALL", "INTERSECT", "INTERSECT ALL", "EXCEPT", "EXCEPT ALL"]
 FRAMES = ["", "RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING", "GROUPS BETWEEN 1 PRECEDING AND CURRENT ROW"]
@@ -138,7 +146,7 @@ class Generator:
 
     def partition(self) -> tuple[str, str]:
         """A table, and its rows where a condition is true, false and null."""
-        whole = f"SELECT {', '.join(NAMES)} FROM {self.pick(['small', 'parts'])} t"
+        whole = f"SELECT {', '.join(NAMES)} FROM {self.pick(['small', 'parts', 'adopted'])} t"
         condition = self.expression("truth", ["t"], 3)
         tests = [condition, f"NOT {condition}", f"{condition} IS NULL"]
         return whole, " UNION ALL ".join(f"{whole} WHERE {test}" for test in tests)
@@ -165,7 +173,9 @@ class Generator:
     def window(self, scope: list[str]) -> Node:
         [key, order] = [self.column(self.pick(list(COLUMNS)), scope) for _ in range(2)]
         kind = self.pick(["integer", "decimal", "float"])
-        call = f"{self.pick(['sum', 'avg', 'min', 'max', 'count'])}({self.column(kind, scope)})"
+        # DuckDB refuses the variance of a NaN.
+        names = ["sum", "avg", "min", "max", "count", *(["var_pop"] if kind == "decimal" else [])]
+        call = f"{self.pick(names)}({self.column(kind, scope)})"
         call, frame = self.pick([(call, self.pick(FRAMES)), ("rank()", ""), ("dense_rank()", "")])
         partition = self.pick(["", f"PARTITION BY {key}"])
         return node("window", f"{call} OVER ({partition} ORDER BY {order} {self.pick(['', 'DESC'])} {frame})")
@@ -176,26 +186,33 @@ class Generator:
         if depth == 0 or self.chance.random() < 0.5:
             return node("from", " FROM ", self.relation(depth, outer), f" {left}"), [*outer, left]
         right = next(self.aliases)
-        key = self.pick(NAMES)
         condition = self.expression("truth", [left, right], 1, False)
-        equality = f"{left}.{key} {self.pick(['=', '=', '=', 'IS NOT DISTINCT FROM', '<'])} {right}.{key}"
-        on = node("truth", f"({equality})", *self.pick([(), (" AND ", condition)]))
+        link = self.link(left, right, ["=", "=", "=", "IS NOT DISTINCT FROM", "<"])
+        on = node("truth", f"({link})", *self.pick([(), (" AND ", condition)]))
         sides = [self.relation(depth - 1, outer) for _ in range(2)]
         source = node("from", " FROM ", sides[0], f" {left} {self.pick(JOINS)} ", sides[1], f" {right} ON ", on)
         return source, [*outer, left, right]
+
+    def link(self, left: str, right: str, comparisons: list[str]) -> str:
+        """What joins two relations: one comparison, or now and then the two of a range."""
+        is_range = self.chance.random() < 0.2
+        operators = [self.pick(["<", "<="]), self.pick([">", ">="])] if is_range else [self.pick(comparisons)]
+        keys = [self.pick(NAMES) for _ in operators]
+        tests = zip(keys, operators, strict=True)
+        return " AND ".join(f"{left}.{key} {operator} {right}.{key}" for key, operator in tests)
 
     def where(self, scope: list[str], depth: int) -> Node:
         return node("where", *self.pick([(), *[(" WHERE ", self.expression("truth", scope, depth))] * 2]))
 
     def relation(self, depth: int, outer: list[str]) -> Node:
         """A table or a subquery with the columns of `NAMES`."""
-        table = self.pick([*TABLES, "small", "small", "parts", "parts", "whole"])
+        table = self.pick([*TABLES, "small", "small", "parts", "parts", "whole", "adopted", "adopted"])
         every = ", ".join(NAMES)
-        match self.chance.randrange(7) if depth else self.pick([0] * 7 + [1]):
+        match self.chance.randrange(7) if depth else self.pick([0] * 4 + [1]):
             case 0:
                 return node("relation", table)
             case 1:
-                others = "CAST(u AS INT) AS i, coalesce(place['x'], items[1]) AS n, short AS d, f, place['label'] AS s, b, day, ts"
+                others = ", ".join(map("{} AS {}".format, self.pick(OTHER_COLUMNS), NAMES))
                 return node("relation", f"(SELECT {others} FROM {table})")
             case 2:
                 sides = [node("query", f"SELECT {every} FROM ", self.relation(depth - 1, outer)) for _ in range(2)]
@@ -236,14 +253,17 @@ class Generator:
             other = {"x": x, "same": kind, "number": self.pick(["integer", "decimal", "float"])}.get(hole, hole)
             return self.expression(other, scope, depth - 1, may_nest)
 
-        pieces = re.split(r"\{(\w+)\}", self.pick(FORMS[kind] * 2 + ANY_KIND))
+        form = self.pick(FORMS[kind] * 2 + ANY_KIND)
+        if kind == "truth" and depth == 1 and self.chance.random() < 0.03:
+            for _ in range(6):
+                form = self.pick(COPYING).replace("@", form)
+        pieces = re.split(r"\{(\w+)\}", form)
         return node(kind, *(fill(piece) if index % 2 else piece for index, piece in enumerate(pieces)))
 
     def subquery(self, kind: str, outer: list[str], depth: int) -> Node:
         is_correlated = self.chance.random() < 0.8
         source, scope = self.source(self.pick([0, 0, 1]), outer if is_correlated else [])
-        key = self.pick(NAMES)
-        link = f"{scope[-1]}.{key} {self.pick(['=', '=', '=', '<', '<>'])} {self.pick(outer)}.{key}"
+        link = self.link(scope[-1], self.pick(outer), ["=", "=", "=", "<", "<>"])
         condition = self.expression("truth", scope, depth - 1)
         conditions = self.pick([(link,), (link,), (link, " AND ", condition)]) if is_correlated else (condition,)
         rows = node("rows", source, " WHERE ", node("truth", "(", *conditions, ")"))
