@@ -26,6 +26,7 @@ Usage: cargo xtask COMMAND
   lint                        check formatting, layers, clippy for both targets, Python, and licences
   fuzz [--seconds N] [NAME]   fuzz our parsers for ten minutes, or the one that is named
   bench [peers] [--help]      time TPC-H in the enclave against other engines
+  bench isolation             measure what one statement costs the others
   bench paper                 time TPC-H and loading in the enclave against native code
   bench soak                  run 5,000 queries from 8 clients, and watch memory and latency
   bench workers               time TPC-H on one enclave and on several workers
@@ -57,8 +58,7 @@ fn main() -> Result<()> {
                 &[Tool::Python],
             )
         }
-        ["bench", "soak", ref rest @ ..] => drive(&[&["soak"], rest].concat(), &[Tool::Python]),
-        ["bench", "stages", ref rest @ ..] => drive(&[&["stages"], rest].concat(), &[Tool::Python]),
+        ["bench", "isolation" | "soak" | "stages", ..] => drive(&arguments[1..], &[Tool::Python]),
         ["bench", "workers", ref rest @ ..] => {
             drive(&[&["workers", "--speed-up"], rest].concat(), &[])
         }

@@ -7,6 +7,7 @@ mod compare;
 mod contender;
 mod data;
 mod demo;
+mod isolation;
 mod memory;
 mod owner;
 mod paper;
@@ -39,6 +40,8 @@ enum Command {
     Stages(stages::Args),
     /// Run thousands of queries from several clients, and watch the service's memory and latency
     Soak(soak::Args),
+    /// Measure what one statement costs the others
+    Isolation(isolation::Args),
     /// Compare the 99 TPC-DS queries with DuckDB
     Tpcds(tpcds::Args),
     /// Run TPC-H in an enclave whose heap is far smaller than the data
@@ -56,6 +59,7 @@ fn main() -> Result<()> {
         Command::Paper(args) => args.run(),
         Command::Stages(args) => args.run(),
         Command::Soak(args) => args.run(),
+        Command::Isolation(args) => args.run(),
         Command::Tpcds(args) => args.run(),
         Command::Memory(args) => args.run(),
         Command::TwoOwners(args) => args.run(),

@@ -34,6 +34,9 @@ impl Server {
             process,
         })
     }
+    pub(crate) fn id(&self) -> u32 {
+        self.process.id()
+    }
 }
 
 impl Drop for Server {

@@ -5,6 +5,7 @@
 //! is idle, and its use of the heap is read.
 
 mod mix;
+mod overload;
 
 use std::cell::Cell;
 use std::time::Duration;
@@ -31,6 +32,9 @@ pub(crate) struct Args {
     /// How many analysts ask at once
     #[arg(long, default_value_t = 8, value_parser = clap::value_parser!(u16).range(1..=64))]
     clients: u16,
+    /// Have 200 clients instead, with stalled readers, runaway queries and a broker that freezes
+    #[arg(long, conflicts_with = "clients")]
+    overload: bool,
     /// How many queries they ask in all
     #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u32).range(310..))]
     queries: u32,
@@ -49,15 +53,19 @@ impl Args {
     pub(crate) fn run(self) -> Result<()> {
         let plain = data::generate(self.scale, CODEC)?;
         let folder = tempfile::tempdir()?;
-        let steps = mix::steps(&plain, self.scale, self.queries as usize / PARTS)?;
+        let parts = if self.overload { 1 } else { PARTS };
+        let steps = mix::steps(&plain, self.scale, self.queries as usize / parts)?;
         let owner = Owner::create(&folder.path().join("owner"), true, None)?;
         owner.publish(&plain, CODEC)?;
         let broker = owner.start_broker()?;
-        let service = Service::start(&owner, &broker, &[], None)?;
-        let parts = tokio::runtime::Builder::new_current_thread()
+        let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
-            .build()?
-            .block_on(self.soak(&service, &steps))?;
+            .build()?;
+        if self.overload {
+            return runtime.block_on(overload::run(&owner, &broker, &steps));
+        }
+        let service = Service::start(&owner, &broker, &[], None)?;
+        let parts = runtime.block_on(self.soak(&service, &steps))?;
 
         let first = &parts[0];
         let last = &parts[PARTS - 1];

@@ -22,7 +22,7 @@ const OTHER_QUERIES: [&str; 4] = [
      GROUP BY ROLLUP (o_orderstatus, o_orderpriority) ORDER BY 1, 2",
 ];
 const FAILING: &str = "SELECT sum(l_orderkey / (l_linenumber - 7)) FROM lineitem";
-const ENDLESS: &str = "SELECT a.l_orderkey, b.l_comment FROM lineitem a, lineitem b";
+pub(super) const ENDLESS: &str = "SELECT a.l_orderkey, b.l_comment FROM lineitem a, lineitem b";
 const SLOW: &str =
     "SELECT max(a.l_partkey + b.l_suppkey + c.s_suppkey) FROM lineitem a, lineitem b, supplier c";
 
