@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use arrow::array::RecordBatch;
 use arrow::ipc::writer::StreamWriter;
 use enclave_query_attest::EnclaveKey;
-use enclave_query_protocol::service::{MAX_REQUEST, Reply, Request, Trailer};
+use enclave_query_protocol::service::{ALPN, MAX_REQUEST, Reply, Request, Trailer, VERSIONS};
 use enclave_query_protocol::{Deployment, Enforced, Failure, Kind, PublicKey, frame};
 use enclave_query_simulator::QuotingEnclave;
 use sgx_isa::{AttributesFlags, Report};
@@ -59,6 +59,14 @@ pub fn ipc(batches: &[RecordBatch]) -> Vec<u8> {
 impl Mock {
     /// Answers each of these statements with its steps.
     pub fn start(answers: impl IntoIterator<Item = (&'static str, Vec<Step>)>) -> Self {
+        Self::speaking(VERSIONS, answers)
+    }
+
+    /// The same, with only these versions of the protocol.
+    pub fn speaking(
+        versions: &[&[u8]],
+        answers: impl IntoIterator<Item = (&'static str, Vec<Step>)>,
+    ) -> Self {
         let answers: Answers = Arc::new(
             answers
                 .into_iter()
@@ -70,7 +78,7 @@ impl Mock {
         let address = listener.local_addr().unwrap().to_string();
         let heard = Arc::new(Mutex::default());
         let (running, stopped) = oneshot::channel();
-        let acceptor = acceptor();
+        let acceptor = acceptor(versions);
         let log = Arc::clone(&heard);
         let accept = async move {
             let listener = tokio::net::TcpListener::from_std(listener).unwrap();
@@ -114,7 +122,7 @@ impl Mock {
     }
 }
 
-fn acceptor() -> TlsAcceptor {
+fn acceptor(versions: &[&[u8]]) -> TlsAcceptor {
     let deployment = Deployment {
         owners: [("acme".parse().unwrap(), OWNER)].into(),
     };
@@ -124,10 +132,10 @@ fn acceptor() -> TlsAcceptor {
     report.mrenclave = MEASUREMENT;
     report.reportdata = key.report_data(&deployment);
     let quote = QuotingEnclave::new().unwrap().quote(&report).unwrap();
-    key.certify(&deployment, &quote)
-        .unwrap()
-        .service_config()
-        .into()
+    let identity = key.certify(&deployment, &quote).unwrap();
+    let mut config = Arc::unwrap_or_clone(identity.service_config());
+    config.alpn_protocols = versions.iter().map(|name| name.to_vec()).collect();
+    Arc::new(config).into()
 }
 
 async fn serve(
@@ -138,9 +146,14 @@ async fn serve(
 ) -> io::Result<()> {
     let mut stream = tls.accept(tcp).await?;
     loop {
-        let Request::Query { sql } = frame::receive(&mut stream, MAX_REQUEST).await? else {
+        let Request::Query { sql, progress } = frame::receive(&mut stream, MAX_REQUEST).await?
+        else {
             continue;
         };
+        // The first release cannot read such a request.
+        if progress && stream.get_ref().1.alpn_protocol() == Some(ALPN) {
+            return stream.shutdown().await;
+        }
         frame::read(&mut stream, MAX_REQUEST).await?;
         heard.lock().unwrap().push(sql.clone());
         for step in &answers[&sql] {

@@ -62,25 +62,25 @@ impl EnclaveKey {
 impl EnclaveIdentity {
     /// For connecting to the broker of `owner`. The handshake fails with any other.
     pub fn broker_config(&self, owner: PublicKey) -> Arc<ClientConfig> {
-        tls::client(&self.0, broker::ALPN, Some(owner))
+        tls::client(&self.0, &[broker::ALPN], Some(owner))
     }
 
     /// For accepting analysts. Any key will do: [`peer_key`](crate::peer_key) tells which, and the
     /// brokers judge it.
     pub fn service_config(&self) -> Arc<ServerConfig> {
-        tls::server(&self.0, service::ALPN)
+        tls::server(&self.0, service::VERSIONS)
     }
 
     /// For connecting to the worker that holds `key`. With none, any will do, and the brokers must
     /// judge its certificate.
     pub fn worker_client_config(&self, key: Option<PublicKey>) -> Arc<ClientConfig> {
-        tls::client(&self.0, worker::ALPN, key)
+        tls::client(&self.0, &[worker::ALPN], key)
     }
 
     /// For a worker to accept other enclaves. Any key will do: the brokers say which belong to a
     /// query.
     pub fn worker_server_config(&self) -> Arc<ServerConfig> {
-        tls::server(&self.0, worker::ALPN)
+        tls::server(&self.0, &[worker::ALPN])
     }
 
     /// The key that peers see.

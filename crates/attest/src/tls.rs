@@ -60,7 +60,7 @@ pub(crate) fn key_of(certificate: &CertificateDer<'_>) -> Result<PublicKey, Erro
 
 pub(crate) fn client(
     own: &Arc<CertifiedKey>,
-    protocol: &[u8],
+    protocols: &[&[u8]],
     only: Option<PublicKey>,
 ) -> Arc<ClientConfig> {
     let mut config = ClientConfig::builder_with_details(provider().into(), Arc::new(NoClock))
@@ -69,19 +69,19 @@ pub(crate) fn client(
         .dangerous()
         .with_custom_certificate_verifier(Arc::new(HoldsKey { only }))
         .with_client_cert_resolver(Arc::new(SingleCertAndKey::from(own.clone())));
-    config.alpn_protocols = vec![protocol.to_vec()];
+    config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
     config.resumption = Resumption::disabled();
     config.enable_sni = false;
     Arc::new(config)
 }
 
-pub(crate) fn server(own: &Arc<CertifiedKey>, protocol: &[u8]) -> Arc<ServerConfig> {
+pub(crate) fn server(own: &Arc<CertifiedKey>, protocols: &[&[u8]]) -> Arc<ServerConfig> {
     let mut config = ServerConfig::builder_with_details(provider().into(), Arc::new(NoClock))
         .with_protocol_versions(&[&TLS13])
         .expect("ring has TLS 1.3")
         .with_client_cert_verifier(Arc::new(HoldsKey { only: None }))
         .with_cert_resolver(Arc::new(RequireAlpn(own.clone())));
-    config.alpn_protocols = vec![protocol.to_vec()];
+    config.alpn_protocols = protocols.iter().map(|name| name.to_vec()).collect();
     config.session_storage = Arc::new(NoServerSessionStorage {});
     config.send_tls13_tickets = 0;
     Arc::new(config)

@@ -5,9 +5,9 @@ use std::io;
 use std::pin::pin;
 
 use enclave_query_protocol::frame;
-use enclave_query_protocol::service::{MAX_REPLY, Reply, Request};
+use enclave_query_protocol::service::{MAX_REPLY, Progress, Reply, Request};
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
 
 use crate::{Error, Kind, Result};
@@ -20,6 +20,9 @@ pub(crate) struct Connection {
 
 /// The parts of one answer. Dropping it cancels the request.
 pub(crate) type Answer = mpsc::Receiver<Result<Part>>;
+
+/// Where a query's progress goes. It keeps only the latest report, so it never holds up the answer.
+pub(crate) type Reports = watch::Sender<Option<Progress>>;
 
 #[derive(Debug)]
 #[expect(clippy::large_enum_variant, reason = "only one is ever queued")]
@@ -35,6 +38,7 @@ struct Exchange {
     request: Request,
     /// The frame that follows a query.
     parameters: Option<Vec<u8>>,
+    reports: Option<Reports>,
     answer: mpsc::Sender<Result<Part>>,
 }
 
@@ -51,6 +55,7 @@ impl Connection {
         &self,
         request: Request,
         parameters: Option<Vec<u8>>,
+        reports: Option<Reports>,
     ) -> Result<Answer> {
         // With room for one part, a slow caller slows the service down.
         let (answer, parts) = mpsc::channel(1);
@@ -58,6 +63,7 @@ impl Connection {
             .send(Exchange {
                 request,
                 parameters,
+                reports,
                 answer,
             })
             .await
@@ -131,6 +137,12 @@ impl Exchange {
         loop {
             let part = match frame::receive(reader, MAX_REPLY).await? {
                 Reply::Data => Ok(Part::Data(frame::read(reader, MAX_REPLY).await?)),
+                Reply::Progress(progress) => {
+                    if let Some(reports) = &self.reports {
+                        reports.send_replace(progress);
+                    }
+                    continue;
+                }
                 Reply::Failed(failure) => Err(Error::reported(failure)),
                 reply => Ok(Part::Last(reply)),
             };

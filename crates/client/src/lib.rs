@@ -35,7 +35,7 @@ mod session;
 pub use arrow;
 pub use enclave_query_protocol::Name;
 pub use enclave_query_protocol::broker::TableSummary;
-pub use enclave_query_protocol::service::{Input, Statistics, Trailer, WorkerStatistics};
+pub use enclave_query_protocol::service::{Input, Progress, Statistics, Trailer, WorkerStatistics};
 
 pub use crate::error::{Error, Kind, Result};
 pub use crate::identity::Identity;

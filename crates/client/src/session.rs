@@ -8,14 +8,15 @@ use arrow::error::ArrowError;
 use arrow::ipc::writer::StreamWriter;
 use enclave_query_attest::{Attested, peer_certificate, server_name};
 use enclave_query_protocol::Name;
-use enclave_query_protocol::service::{MAX_REQUEST, MAX_SQL, Reply, Request};
+use enclave_query_protocol::service::{ALPN_WITH_PROGRESS, MAX_REQUEST, MAX_SQL, Reply, Request};
 use rustls::pki_types::CertificateDer;
 use tokio::net::TcpStream;
+use tokio::sync::watch;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::client::TlsStream;
 
-use crate::connection::{self, Answer, Connection, Part};
-use crate::{Error, Identity, Input, Kind, Profile, Result, Rows, TableSummary, Trailer};
+use crate::connection::{self, Answer, Connection, Part, Reports};
+use crate::{Error, Identity, Input, Kind, Profile, Progress, Result, Rows, TableSummary, Trailer};
 
 /// Long enough for an enclave that is still loading.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(60);
@@ -31,6 +32,7 @@ pub struct Session {
     profile: Profile,
     certificate: CertificateDer<'static>,
     attested: Attested,
+    can_report_progress: bool,
 }
 
 /// What a statement takes and gives.
@@ -64,11 +66,13 @@ impl Session {
         let certificate = certificate
             .ok_or_else(|| profile.refusal("it does not speak the service's protocol"))?;
         let attested = profile.attest(certificate.clone()).await?;
+        let can_report_progress = stream.get_ref().1.alpn_protocol() == Some(ALPN_WITH_PROGRESS);
         Ok(Self {
             connection: Connection::new(stream),
             profile: profile.clone(),
             certificate,
             attested,
+            can_report_progress,
         })
     }
 
@@ -87,13 +91,29 @@ impl Session {
         .await
     }
 
+    /// The same, and puts the query's progress in `reports` once a second.
+    ///
+    /// A report is `None` before the grant, and wherever the trailer would have no statistics. A
+    /// service of the first release sends none.
+    pub async fn query_with_progress(
+        &mut self,
+        sql: &str,
+        parameters: Option<&RecordBatch>,
+        reports: watch::Sender<Option<Progress>>,
+    ) -> Result<Rows<'_>> {
+        let parameters = parameters.map(encode_parameters).transpose()?;
+        let reports = self.can_report_progress.then_some(reports);
+        self.start_reporting(sql, parameters.unwrap_or_default(), reports)
+            .await
+    }
+
     /// Runs an approved query, with a name and a value for each of its parameters.
     ///
     /// No row comes before the query has succeeded. An error that is not a refusal gives no cause,
     /// and the trailer has no statistics.
     pub async fn run(&mut self, query: &str, parameters: &[(&str, &str)]) -> Result<Rows<'_>> {
         Rows::start(
-            self.ask(run_request(query, parameters, None)?, None)
+            self.ask(run_request(query, parameters, None)?, None, None)
                 .await?,
         )
         .await
@@ -145,16 +165,20 @@ impl Session {
 
     /// The caller must finish or drop the rows before it asks anything else.
     pub(crate) async fn start(&mut self, sql: &str, parameters: Vec<u8>) -> Result<Rows<'static>> {
-        Rows::start(
-            self.ask(
-                Request::Query {
-                    sql: within_limit(sql)?,
-                },
-                Some(parameters),
-            )
-            .await?,
-        )
-        .await
+        self.start_reporting(sql, parameters, None).await
+    }
+
+    async fn start_reporting(
+        &mut self,
+        sql: &str,
+        parameters: Vec<u8>,
+        reports: Option<Reports>,
+    ) -> Result<Rows<'static>> {
+        let request = Request::Query {
+            sql: within_limit(sql)?,
+            progress: reports.is_some(),
+        };
+        Rows::start(self.ask(request, Some(parameters), reports).await?).await
     }
 
     #[cfg(feature = "proxy")]
@@ -164,7 +188,7 @@ impl Session {
 
     async fn reply(&mut self, request: Request) -> Result<Reply> {
         match self
-            .ask(request, None)
+            .ask(request, None, None)
             .await?
             .recv()
             .await
@@ -175,12 +199,17 @@ impl Session {
         }
     }
 
-    async fn ask(&mut self, request: Request, parameters: Option<Vec<u8>>) -> Result<Answer> {
+    async fn ask(
+        &mut self,
+        request: Request,
+        parameters: Option<Vec<u8>>,
+        reports: Option<Reports>,
+    ) -> Result<Answer> {
         // A session can outlive the collateral that vouched for its enclave.
         if !self.profile.is_current(&self.attested).await {
             self.attested = self.profile.attest(self.certificate.clone()).await?;
         }
-        self.connection.ask(request, parameters).await
+        self.connection.ask(request, parameters, reports).await
     }
 }
 

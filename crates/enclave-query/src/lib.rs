@@ -58,7 +58,7 @@ pub mod internal {
     pub use crate::host::{Lanes, Lease, Listener};
     #[cfg(target_env = "sgx")]
     pub use crate::pipeline::Worker;
-    pub use crate::pipeline::{plain_batch, plain_schema};
+    pub use crate::pipeline::{Gauge, plain_batch, plain_schema};
 }
 
 /// Runs one statement on a process-wide [`Engine`] with the default settings, and returns its whole

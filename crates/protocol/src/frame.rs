@@ -48,6 +48,19 @@ pub async fn send(stream: &mut (impl AsyncWrite + Unpin), message: &impl Seriali
     stream.flush().await
 }
 
+/// Writes one message that holds no key, with spaces after it up to `size` bytes, and flushes.
+pub async fn send_padded(
+    stream: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+    size: usize,
+) -> Result<()> {
+    let mut frame = length(size)?.to_le_bytes().to_vec();
+    frame.resize(4 + size, b' ');
+    serde_json::to_writer(&mut frame[4..], message)?;
+    stream.write_all(&frame).await?;
+    stream.flush().await
+}
+
 /// Reads one message of at most `limit` bytes. Dropping the future loses the stream's place.
 pub async fn receive<T: DeserializeOwned>(
     stream: &mut (impl AsyncRead + Unpin),

@@ -14,8 +14,21 @@ use serde::{Deserialize, Serialize};
 use crate::broker::TableSummary;
 use crate::{Failure, Name};
 
-/// This version of the protocol.
+/// The first version of the protocol, which every client and every service speaks.
 pub const ALPN: &[u8] = b"enclave-query-service/1";
+
+/// The same, but a [`Request::Query`] may ask for progress. A service that speaks only [`ALPN`]
+/// ends the connection at such a request.
+pub const ALPN_WITH_PROGRESS: &[u8] = b"enclave-query-service/2";
+
+/// The versions that this release speaks, with the preferred one first.
+pub const VERSIONS: &[&[u8]] = &[ALPN_WITH_PROGRESS, ALPN];
+
+/// The time from one [`Reply::Progress`] to the next.
+pub const PROGRESS_PERIOD: Duration = Duration::from_secs(1);
+
+/// The size of every [`Reply::Progress`], in bytes. The host sees the lengths of TLS records.
+pub const PROGRESS_SIZE: usize = 128;
 
 /// The longest statement, in bytes.
 pub const MAX_SQL: usize = 1 << 20;
@@ -36,6 +49,9 @@ pub enum Request {
     Query {
         /// The statement.
         sql: String,
+        /// Whether to send [`Reply::Progress`] while it runs. It needs [`ALPN_WITH_PROGRESS`].
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        progress: bool,
     },
     /// Runs an approved query.
     Run {
@@ -64,6 +80,10 @@ pub enum Request {
 pub enum Reply {
     /// A frame follows, with the next bytes of the result.
     Data,
+    /// How far a query that asked for it has come. It has no figures before the grant, or where
+    /// the trailer will have none. It is sent even so, or its absence would tell the host what is
+    /// granted.
+    Progress(Option<Progress>),
     /// The result is whole.
     Done(Trailer),
     /// The result is this version of a table, and none of it was sent.
@@ -138,6 +158,25 @@ pub struct Statistics {
     pub exits: u64,
     /// The workers that the query ran on, or was meant to. The other figures are the coordinator's.
     pub workers: Vec<WorkerStatistics>,
+}
+
+/// Some of a running query's [`Statistics`], as they stand.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Bytes read from storage. Those of workers count only at the end.
+    pub bytes_read: u64,
+    /// Bytes of the scanned tables that do not have to be read.
+    pub bytes_pruned: u64,
+}
+
+impl From<Statistics> for Progress {
+    fn from(statistics: Statistics) -> Self {
+        Self {
+            bytes_read: statistics.bytes_read,
+            bytes_pruned: statistics.bytes_pruned,
+        }
+    }
 }
 
 /// One worker's part in a query.

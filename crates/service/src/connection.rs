@@ -4,8 +4,8 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use enclave_query::internal::{Lanes, Listener, Session, plain_schema};
-use enclave_query_protocol::service::{MAX_REQUEST, Reply, Request};
+use enclave_query::internal::{Gauge, Lanes, Listener, Session, plain_schema};
+use enclave_query_protocol::service::{MAX_REQUEST, PROGRESS_SIZE, Reply, Request};
 use enclave_query_protocol::{Failure, Kind, PublicKey, frame};
 use enclave_query_ring::enclave::Socket;
 use futures::stream::BoxStream;
@@ -15,6 +15,7 @@ use tokio::sync::{mpsc, watch};
 use tokio::time::timeout;
 
 use crate::admission::{Admission, Admitted};
+use crate::progress::Reports;
 use crate::standing::{SharedStanding, Standing};
 use crate::statement::{self, Pieces, Statement};
 
@@ -129,12 +130,13 @@ impl<W: AsyncWrite + Unpin> Connection<W> {
                             parameters: plain_schema(&parameters),
                         })
                     };
-                    self.answer(admitted, describe).await?
+                    self.answer(admitted, None, describe).await?
                 }
-                (Ok(admitted), Request::Query { sql }) => {
-                    let stream =
-                        |pieces| statement::stream(session.query(&sql), parameters, pieces);
-                    self.answer(admitted, stream).await?
+                (Ok(admitted), Request::Query { sql, progress }) => {
+                    let (query, gauge) = session.query_with_gauge(&sql);
+                    let stream = |pieces| statement::stream(query, parameters, pieces);
+                    self.answer(admitted, progress.then_some(gauge), stream)
+                        .await?
                 }
                 (
                     Ok(admitted),
@@ -152,7 +154,7 @@ impl<W: AsyncWrite + Unpin> Connection<W> {
                         let (version, trailer) = query.deliver(&table).await?;
                         Ok(Reply::Delivered(version, trailer))
                     };
-                    self.answer(admitted, run).await?
+                    self.answer(admitted, None, run).await?
                 }
             };
             let reply = outcome.unwrap_or_else(Reply::Failed);
@@ -168,10 +170,12 @@ impl<W: AsyncWrite + Unpin> Connection<W> {
         Ok(admitted)
     }
 
-    /// The outer error ends the connection, and the inner one only the statement.
+    /// The outer error ends the connection, and the inner one only the statement. With a `gauge`,
+    /// its progress is reported too.
     async fn answer<F>(
         &mut self,
         admitted: &Admitted,
+        gauge: Option<Gauge>,
         work: impl FnOnce(Pieces) -> F,
     ) -> io::Result<Result<Reply, Failure>>
     where
@@ -199,12 +203,24 @@ impl<W: AsyncWrite + Unpin> Connection<W> {
             }
         };
         let deliver = async {
-            while let Some(piece) = pieces.recv().await {
-                for bytes in piece.chunks(FRAME_SIZE) {
-                    timeout(STALL_LIMIT, send_data(replies, bytes)).await??;
+            let mut reports = Reports::start(gauge);
+            loop {
+                tokio::select! {
+                    biased;
+                    Some(report) = reports.next() => {
+                        let send = frame::send_padded(replies, &report, PROGRESS_SIZE);
+                        timeout(STALL_LIMIT, send).await??;
+                    }
+                    piece = pieces.recv() => {
+                        let Some(piece) = piece else {
+                            return io::Result::Ok(());
+                        };
+                        for bytes in piece.chunks(FRAME_SIZE) {
+                            timeout(STALL_LIMIT, send_data(replies, bytes)).await??;
+                        }
+                    }
                 }
             }
-            io::Result::Ok(())
         };
         Ok(tokio::try_join!(supervise, deliver)?.0)
     }

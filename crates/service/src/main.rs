@@ -12,6 +12,8 @@ mod connection;
 #[cfg(target_env = "sgx")]
 mod encoding;
 #[cfg(target_env = "sgx")]
+mod progress;
+#[cfg(target_env = "sgx")]
 mod server;
 #[cfg(target_env = "sgx")]
 mod standing;

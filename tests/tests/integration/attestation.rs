@@ -35,6 +35,7 @@ async fn ask_blindly(owner: &Folder, service: &Server) -> Result<u64, Failure> {
         &mut stream,
         &Request::Query {
             sql: "SELECT name FROM local.people".into(),
+            progress: false,
         },
     )
     .await

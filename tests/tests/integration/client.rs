@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use enclave_query_client::{Identity, Kind, Profile, Result, Session};
-use enclave_query_protocol::service::MAX_SQL;
+use enclave_query_protocol::service::{ALPN, MAX_SQL};
 use enclave_query_tests::folder::{Folder, collect};
 use enclave_query_tests::mock::{self, Mock, Step, ipc};
 use futures::TryStreamExt;
+use tokio::sync::watch;
 
 fn numbers(range: std::ops::Range<i64>) -> RecordBatch {
     RecordBatch::try_from_iter([(
@@ -90,6 +91,17 @@ fn no_sql_is_sent_to_a_service_that_the_profile_does_not_name() {
     assert!(outcome.stderr.contains("protects nothing"));
     assert_eq!(outcome.success(), "n\n0\n1\n2\n");
     assert_eq!(mock.heard(), ["whole"]);
+}
+
+#[tokio::test]
+async fn a_service_of_the_first_release_is_not_asked_for_progress() {
+    let mock = Mock::speaking(&[ALPN], [whole()]);
+    let mut session = connect(&mock.profile()).await.unwrap();
+    let (reports, mut progress) = watch::channel(None);
+    let rows = session.query_with_progress("whole", None, reports).await;
+    let batches: Vec<_> = rows.unwrap().try_collect().await.unwrap();
+    assert_eq!(batches, [numbers(0..3)]);
+    assert!(progress.changed().await.is_err());
 }
 
 #[tokio::test]

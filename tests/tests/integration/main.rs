@@ -20,6 +20,7 @@ mod memory;
 mod operations;
 mod parties;
 mod policy_commands;
+mod progress;
 mod proxy;
 mod publish;
 mod release_1;

@@ -155,11 +155,11 @@ impl Identity {
     /// For an analyst who connects to the service. The peer is not to be trusted until a
     /// [`Verifier`] accepts it.
     pub fn analyst_config(&self) -> Arc<ClientConfig> {
-        tls::client(&self.certified, service::ALPN, None)
+        tls::client(&self.certified, service::VERSIONS, None)
     }
 
     /// For an owner's broker. The peer is not to be trusted until a [`Verifier`] accepts it.
     pub fn owner_config(&self) -> Arc<ServerConfig> {
-        tls::server(&self.certified, broker::ALPN)
+        tls::server(&self.certified, &[broker::ALPN])
     }
 }

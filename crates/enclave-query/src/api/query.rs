@@ -10,7 +10,7 @@ use futures::{FutureExt, Stream};
 use tokio::sync::{mpsc, oneshot};
 
 use crate::host::Task;
-use crate::pipeline::{self, Request, Session, Source};
+use crate::pipeline::{self, Gauge, Request, Session, Source};
 use crate::{Error, Input, Result, Trailer};
 
 /// A statement or a data frame that is ready to run. Dropping what it returns cancels it.
@@ -49,6 +49,10 @@ impl Query {
             session,
             request: source.into(),
         }
+    }
+
+    pub(super) fn gauge(&self) -> Gauge {
+        self.request.gauge.clone()
     }
 
     /// Gives `$name` a value, which is never read as SQL. The name of `$1` is `"1"`.

@@ -8,7 +8,7 @@ use enclave_query_protocol::{Name, PublicKey};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use crate::pipeline::{self, Call, Source};
+use crate::pipeline::{self, Call, Gauge, Source};
 use crate::{Query, Result};
 
 /// Whom the engine works for, with their views and settings. Clones are the same session.
@@ -27,6 +27,13 @@ impl Session {
     /// See [`Engine::query`](crate::Engine::query).
     pub fn query(&self, sql: &str) -> Query {
         Query::new(self.0.clone(), Source::Sql(sql.to_owned()))
+    }
+
+    /// The same, with a gauge of its progress.
+    pub fn query_with_gauge(&self, sql: &str) -> (Query, Gauge) {
+        let query = self.query(sql);
+        let gauge = query.gauge();
+        (query, gauge)
     }
 
     /// Prepares an approved query, which sees none of this session's views and settings.

@@ -7,7 +7,7 @@
 
 use super::names::Names;
 use super::release::Disclosure;
-use super::{Call, Request, Session, Source, parse};
+use super::{Call, Gauge, Request, Session, Source, parse};
 use crate::grants::unexpected;
 use crate::{Error, Result};
 use datafusion::common::ScalarValue;
@@ -96,6 +96,7 @@ pub(super) async fn prepare(
         Request {
             source: Source::Sql(sql),
             parameters,
+            gauge: Gauge::default(),
         },
     ))
 }

@@ -11,7 +11,7 @@ use enclave_query_protocol::Kind;
 use enclave_query_protocol::broker::Purpose;
 use futures::{StreamExt, TryStreamExt};
 
-use super::output;
+use super::{Gauge, output};
 use crate::error::caught;
 use crate::grants::Grant;
 use crate::scan::Execution;
@@ -67,6 +67,13 @@ impl Disclosure {
 
     pub(super) fn shows_files(self) -> bool {
         self == Self::Everything
+    }
+
+    /// Lets `gauge` show, while the query runs, only what its trailer would show at the end.
+    pub(super) fn release_progress(self, execution: &Arc<Execution>, gauge: &Gauge) {
+        if self.shows_files() {
+            gauge.attach(execution);
+        }
     }
 
     /// The sizes of shuffles would tell the host what an approved query keeps from the analyst.

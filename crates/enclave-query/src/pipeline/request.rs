@@ -6,10 +6,13 @@ use datafusion::common::ScalarValue;
 use datafusion::logical_expr::LogicalPlan;
 use enclave_query_protocol::Name;
 
+use super::Gauge;
+
 #[derive(Clone)]
 pub(crate) struct Request {
     pub(crate) source: Source,
     pub(crate) parameters: BTreeMap<String, ScalarValue>,
+    pub(crate) gauge: Gauge,
 }
 
 #[derive(Clone)]
@@ -31,6 +34,7 @@ impl From<Source> for Request {
         Self {
             source,
             parameters: BTreeMap::new(),
+            gauge: Gauge::default(),
         }
     }
 }

@@ -31,6 +31,7 @@ pub(super) fn start_statement(
         let plan = parameters::bind(plan, request.parameters)?;
 
         let disclosure = disclosure.under(&granted.execution.grant);
+        disclosure.release_progress(&granted.execution, &request.gauge);
         let running = run::start(&session.resources, plan, granted, disclosure);
         disclosure.release(running.boxed(), trailer).await
     };
