@@ -76,7 +76,9 @@ impl Args {
                         .approved(query.as_str(), self.deliver.as_deref())
                         .await?
                 }
-                (None, None) => shell::run(&mut runner, &directory.join(SHELL_HISTORY)).await?,
+                (None, None) => {
+                    shell::run(&mut runner, service, &directory.join(SHELL_HISTORY)).await?
+                }
             }
             runner.finish()
         };

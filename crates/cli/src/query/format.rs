@@ -12,10 +12,12 @@ use arrow::ipc::writer::{FileWriter, StreamWriter};
 use arrow::json::writer::JsonArray;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use arrow::util::pretty::pretty_format_batches;
+use console::Term;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
 use parquet::file::properties::WriterProperties;
 
+use super::terminal;
 use crate::stdout::{notice, printable};
 
 /// A table's widths depend on all its rows, so a longer result is printed as several tables.
@@ -53,6 +55,9 @@ pub(super) struct Style {
     pub(super) escape_formulas: bool,
     /// Readers expect Arrow's file format in a file, and its stream format in a pipe.
     pub(super) to_file: bool,
+    pub(super) to_terminal: bool,
+    /// Whether a table on a terminal is cut to its width.
+    pub(super) fit: bool,
 }
 
 pub(super) enum Writer<W: Write + Send> {
@@ -60,6 +65,7 @@ pub(super) enum Writer<W: Write + Send> {
         sink: W,
         page: Vec<RecordBatch>,
         rows: usize,
+        style: Style,
     },
     Csv {
         csv: Box<arrow::csv::Writer<W>>,
@@ -82,6 +88,7 @@ impl<W: Write + Send> Writer<W> {
                 sink,
                 page: Vec::new(),
                 rows: 0,
+                style,
             },
             Format::Csv => {
                 let csv = arrow::csv::Writer::new(sink).into();
@@ -116,13 +123,18 @@ impl<W: Write + Send> Writer<W> {
 
     pub(super) fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         match self {
-            Self::Table { sink, page, rows } => {
+            Self::Table {
+                sink,
+                page,
+                rows,
+                style,
+            } => {
                 if *rows >= TABLE_ROWS && batch.num_rows() > 0 {
-                    writeln!(sink, "{}", pretty_format_batches(&std::mem::take(page))?)?;
+                    write_table(sink, &std::mem::take(page), *style)?;
                     *rows = 0;
                 }
                 *rows += batch.num_rows();
-                page.push(for_table(batch)?);
+                page.push(batch.clone());
             }
             Self::Csv {
                 csv,
@@ -148,9 +160,12 @@ impl<W: Write + Send> Writer<W> {
     /// Writes what marks the result as whole.
     pub(super) fn finish(self) -> Result<()> {
         match self {
-            Self::Table { mut sink, page, .. } => {
-                writeln!(sink, "{}", pretty_format_batches(&page)?)?
-            }
+            Self::Table {
+                mut sink,
+                page,
+                style,
+                ..
+            } => write_table(&mut sink, &page, style)?,
             Self::Csv {
                 escape_formulas: false,
                 met_formula: true,
@@ -186,6 +201,18 @@ fn require_distinct_names(schema: &Schema) -> Result<()> {
         ),
         None => Ok(()),
     }
+}
+
+fn write_table(sink: &mut impl Write, page: &[RecordBatch], style: Style) -> Result<()> {
+    if !style.to_terminal {
+        let page = page.iter().map(for_table).collect::<Result<Vec<_>>>()?;
+        return Ok(writeln!(sink, "{}", pretty_format_batches(&page)?)?);
+    }
+    let size = Term::stdout().size_checked().filter(|_| style.fit);
+    let width = size.map(|(_, columns)| usize::from(columns));
+    writeln!(sink, "{}", terminal::table(page, width)?)?;
+    // The line of progress must not land in the middle of a row.
+    Ok(sink.flush()?)
 }
 
 fn for_table(batch: &RecordBatch) -> Result<RecordBatch> {

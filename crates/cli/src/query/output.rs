@@ -18,7 +18,7 @@ use crate::stdout::Stdout;
 
 pub(crate) struct Output {
     sink: Sink,
-    style: Style,
+    pub(super) style: Style,
     results: usize,
     draft: Option<Draft>,
 }
@@ -60,6 +60,8 @@ impl Output {
             format,
             escape_formulas,
             to_file: draft.is_some(),
+            to_terminal: path.is_none() && io::stdout().is_terminal(),
+            fit: true,
         };
         Ok(Self {
             sink: BufWriter::with_capacity(1 << 16, sink),

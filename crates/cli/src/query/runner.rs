@@ -9,22 +9,27 @@ use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use enclave_query_client::{Rows, Session};
 use futures::TryStreamExt;
 
+use super::format::Format;
+use super::listing::Listing;
 use super::output::Output;
+use super::progress::ProgressLine;
 use super::script::{Script, Statement, Step};
 use super::summary;
 use crate::status::Usage;
 use crate::stdout::{notice, printable};
 
 const HELP: &str = "\
-A statement ends with a semicolon. Ctrl-C cancels it.
+A statement ends with a semicolon. Ctrl-C cancels it. Tab completes a word.
   \\d                 list the tables
   \\d TABLE           list a table's columns
+  \\fit [on|off]      cut tables to the terminal's width
   \\timing [on|off]   show how long each statement takes
   \\q                 leave, as Ctrl-D does";
 
 pub(crate) struct Runner {
     session: Session,
     output: Output,
+    pub(super) listing: Listing,
     pub(crate) parameters: BTreeMap<String, String>,
     pub(crate) statistics: bool,
     pub(super) timing: bool,
@@ -37,6 +42,7 @@ impl Runner {
         Self {
             session,
             output,
+            listing: Listing::empty(),
             parameters: BTreeMap::new(),
             statistics: false,
             timing: false,
@@ -80,21 +86,23 @@ impl Runner {
             .iter()
             .map(|(name, value)| (&**name, &**value))
             .collect();
+        let mut progress = ProgressLine::start();
         let Some(table) = table else {
-            return write(
-                &mut self.output,
-                &mut self.session.run(query, &parameters).await?,
-            )
-            .await
-            .map(drop);
+            let mut rows = progress
+                .during(self.session.run(query, &parameters))
+                .await?;
+            return write(&mut self.output, &mut rows, progress).await.map(drop);
         };
-        let (version, trailer) = self.session.deliver(query, &parameters, table).await?;
+        let delivery = self.session.deliver(query, &parameters, table);
+        let (version, trailer) = progress.during(delivery).await?;
+        progress.stop();
         self.output.write(&summary::delivered(&version, &trailer)?)
     }
 
     /// Lists the tables, or the columns of one.
     pub(crate) async fn tables(&mut self, name: Option<&str>) -> Result<()> {
         let tables = self.session.tables().await?;
+        self.listing.replace(&tables);
         if name.is_none() {
             let owners = self.session.owners();
             for owner in owners.filter(|owner| tables.iter().all(|table| table.owner != **owner)) {
@@ -128,11 +136,17 @@ impl Runner {
     async fn statement(&mut self, statement: Statement) -> Result<()> {
         let started = Instant::now();
         let parameters = self.values(&statement)?;
-        let mut rows = self
-            .session
-            .query(&statement.sql, parameters.as_ref())
-            .await?;
-        let has_result = write(&mut self.output, &mut rows).await?;
+        let parameters = parameters.as_ref();
+        let sql = &statement.sql;
+        let mut progress = ProgressLine::start();
+        let mut rows = match progress.reports() {
+            Some(reports) => {
+                let query = self.session.query_with_progress(sql, parameters, reports);
+                progress.during(query).await?
+            }
+            None => self.session.query(sql, parameters).await?,
+        };
+        let has_result = write(&mut self.output, &mut rows, progress).await?;
 
         let trailer = rows.trailer().context("the result has no trailer")?;
         for text in &trailer.notices {
@@ -176,6 +190,9 @@ impl Runner {
         match command.split_whitespace().collect::<Vec<_>>()[..] {
             ["d" | "dt"] => self.tables(None).await?,
             ["d", table] => self.tables(Some(table)).await?,
+            ["fit"] => self.set_fit(!self.output.style.fit),
+            ["fit", "on"] => self.set_fit(true),
+            ["fit", "off"] => self.set_fit(false),
             ["timing"] => self.set_timing(!self.timing),
             ["timing", "on"] => self.set_timing(true),
             ["timing", "off"] => self.set_timing(false),
@@ -186,6 +203,11 @@ impl Runner {
         Ok(())
     }
 
+    fn set_fit(&mut self, on: bool) {
+        self.output.style.fit = on;
+        notice(if on { "fit is on" } else { "fit is off" });
+    }
+
     fn set_timing(&mut self, on: bool) {
         self.timing = on;
         notice(if on { "timing is on" } else { "timing is off" });
@@ -193,16 +215,30 @@ impl Runner {
 }
 
 /// Writes a result, and returns whether there was one.
-async fn write(output: &mut Output, rows: &mut Rows<'_>) -> Result<bool> {
+async fn write(
+    output: &mut Output,
+    rows: &mut Rows<'_>,
+    mut progress: ProgressLine,
+) -> Result<bool> {
+    let style = output.style;
+    // Any other output may reach the terminal in parts of lines, which a redraw would wipe.
+    let leaves_room = style.to_file || (style.to_terminal && style.format == Format::Table);
+    if !leaves_room {
+        progress.stop();
+    }
     let has_result = !rows.schema().fields().is_empty();
     let mut writer = has_result
         .then(|| output.writer(rows.schema()))
         .transpose()?;
-    while let Some(batch) = rows.try_next().await? {
+    while let Some(batch) = progress.during(rows.try_next()).await? {
+        if style.to_terminal {
+            progress.wipe();
+        }
         if let Some(writer) = &mut writer {
             writer.write(&batch).context("cannot write the result")?;
         }
     }
+    progress.stop();
     writer
         .map(|writer| writer.finish())
         .transpose()

@@ -152,7 +152,7 @@ fn statement(sql: &str, tokens: &[TokenWithSpan]) -> Step {
 }
 
 /// The tokens but for spaces and comments, and whether they cover all of `text`.
-fn tokenize(text: &str) -> (Vec<TokenWithSpan>, bool) {
+pub(super) fn tokenize(text: &str) -> (Vec<TokenWithSpan>, bool) {
     let mut tokens = Vec::new();
     let whole = Tokenizer::new(&GenericDialect, text)
         .tokenize_with_location_into_buf(&mut tokens)

@@ -3,20 +3,27 @@
 use std::path::Path;
 
 use anyhow::Result;
+use enclave_query_folder::Service;
 use rustyline::error::ReadlineError;
-use rustyline::{Config, DefaultEditor};
+use rustyline::history::DefaultHistory;
+use rustyline::{CompletionType, Config, Editor};
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::Runner;
+use super::completion::Completion;
 use super::script::{Script, Step};
 use crate::status;
 
 const HISTORY_ENTRIES: usize = 1000;
 
 /// Reads and runs statements until the analyst leaves, or the connection ends.
-pub(crate) async fn run(runner: &mut Runner, history: &Path) -> Result<()> {
-    let mut editor =
-        DefaultEditor::with_config(Config::builder().max_history_size(HISTORY_ENTRIES)?.build())?;
+pub(crate) async fn run(runner: &mut Runner, service: &Service, history: &Path) -> Result<()> {
+    runner.listing.fetch(service);
+    let config = Config::builder()
+        .max_history_size(HISTORY_ENTRIES)?
+        .completion_type(CompletionType::List)
+        .build();
+    let mut editor = Editor::<Completion, DefaultHistory>::with_config(config)?;
     let mut history = Some(history);
     if let Some(path) = history.filter(|path| path.exists()) {
         history = usable(path, editor.load_history(path));
@@ -28,6 +35,10 @@ pub(crate) async fn run(runner: &mut Runner, history: &Path) -> Result<()> {
     let mut script = Script::default();
     let mut entry = String::new();
     while !runner.quit {
+        editor.set_helper(Some(Completion {
+            listing: runner.listing.clone(),
+            earlier: entry.clone(),
+        }));
         let lines = match editor.readline(if entry.is_empty() { "sql> " } else { "...> " }) {
             Ok(lines) => lines + "\n",
             Err(ReadlineError::Interrupted) => {
