@@ -118,6 +118,15 @@ with connect() as connection, connect() as other:
     full_name = ".".join([catalog["catalog_name"], schema["db_schema_name"], table["table_name"]])
     assert rows(connection, f"SELECT count(*) FROM {full_name}") == [(4,)]
 
+# A second session could not make the same temporary table.
+with connect() as connection:
+    rows(connection, "CREATE TEMP TABLE lots AS SELECT id, random() AS lot FROM people")
+    assert rows(connection, "SELECT count(*) FROM lots") == [(4,)]
+    with connection.cursor() as endless:
+        endless.execute(ENDLESS)
+        with fails("temporary tables is busy"):
+            rows(connection, "SELECT count(*) FROM lots")
+
 # gRPC reconnects silently. That is fine only if there was nothing to lose.
 relay = Relay()
 with connect(address=relay.address) as connection:

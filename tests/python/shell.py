@@ -37,6 +37,9 @@ shell.type("\\d people\r", "| salary | Decimal128(12, 2) |", PROMPT)
 shell.type("CREATE VIEW north AS SELECT * FROM people WHERE region = 'north';\r", "done in ", PROMPT)
 shell.type("SELECT nmae FROM people;\r", "error: ", "nmae", PROMPT)
 
+# Tab completes a column, and a null is not empty text.
+shell.type("SELECT sal\t AS pay, '' AS note FROM people WHERE id = 4;\r", "| NULL | ''", PROMPT)
+
 # Ctrl-C drops what was typed.
 shell.type("SELECT 'never ended\r", "...> ")
 shell.type(CTRL_C, PROMPT)

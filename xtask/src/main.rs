@@ -35,6 +35,7 @@ Usage: cargo xtask COMMAND
   check-memory [--help]       run TPC-H with a heap that is far smaller than the data
   check-sql [--help]          compare random queries on random tables with DuckDB
   check-corpus FOLDER         run the queries of SQLite's sqllogictest corpus
+  check-statements FILE...    compare statements on public flight data with DuckDB
   check-tpcds [--help]        compare the 99 TPC-DS queries with DuckDB
   check-embedding             follow docs/embedding.md in a new crate
   check-reproducible          build the service again from nothing, elsewhere, and compare measurements";
@@ -75,6 +76,9 @@ fn main() -> Result<()> {
         ["check-tpcds", ref rest @ ..] => drive(&[&["tpcds"], rest].concat(), &[Tool::Tpcds]),
         ["check-sql", ref rest @ ..] => checks::sql("tests/python/check_sql", rest),
         ["check-corpus", ref rest @ ..] => checks::sql("tests/python/check_sql/corpus.py", rest),
+        ["check-statements", ref rest @ ..] => {
+            checks::sql("tests/python/check_sql/statements.py", rest)
+        }
         ["check-embedding"] => checks::embedding(),
         ["check-reproducible"] => checks::reproducible(),
         ["help" | "--help" | "-h"] => {

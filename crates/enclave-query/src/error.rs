@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use datafusion::arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
+use enclave_query_optimizer::{Place, explain};
 use enclave_query_protocol::{Failure, Kind};
 use futures::FutureExt;
 use tokio::task::JoinError;
 
 use crate::panic::Panic;
-use crate::process;
+use crate::{excerpt, process};
 
 /// The result of using the engine.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -29,7 +30,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// # Ok::<(), enclave_query::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Error(Box<Failure>);
+pub struct Error(Box<Failure>, Option<Box<Place>>);
 
 impl Error {
     pub(crate) fn new(kind: Kind, detail: impl ToString) -> Self {
@@ -44,6 +45,18 @@ impl Error {
     /// The cause. It may quote the data, so it must not reach the host.
     pub fn detail(&self) -> &str {
         &self.0.detail
+    }
+
+    pub(crate) fn at(self, place: Option<Place>) -> Self {
+        Self(self.0, place.map(Box::new))
+    }
+
+    /// Adds the line of `sql` that it is in, if its place is known.
+    pub(crate) fn shown_in(mut self, sql: &str) -> Self {
+        if let Some(lines) = self.1.take().and_then(|place| excerpt::of(sql, &place)) {
+            self.0.detail = format!("{}\n{lines}", self.0.detail);
+        }
+        self
     }
 
     pub(crate) fn out_of_memory(cause: impl fmt::Display) -> Self {
@@ -98,7 +111,7 @@ impl std::error::Error for Error {}
 #[doc(hidden)]
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
-        Self(Box::new(failure))
+        Self(Box::new(failure), None)
     }
 }
 
@@ -132,18 +145,13 @@ impl From<DataFusionError> for Error {
             }
             next = cause.source();
         }
-        match error.find_root() {
-            DataFusionError::ResourcesExhausted(cause) => Self::out_of_memory(cause),
-            DataFusionError::Internal(cause) => Self::new(Kind::Internal, cause),
-            DataFusionError::ExecutionJoin(cause) => Self::new(Kind::Internal, cause),
-            DataFusionError::Plan(cause) | DataFusionError::Execution(cause) => {
-                Self::new(Kind::Sql, cause)
-            }
-            DataFusionError::SQL(cause, _) => Self::new(Kind::Sql, cause),
-            DataFusionError::SchemaError(cause, _) => Self::new(Kind::Sql, cause),
-            DataFusionError::ArrowError(cause, _) => Self::new(Kind::Sql, cause),
-            root => Self::new(Kind::Sql, root.strip_backtrace()),
-        }
+        let kind = match error.find_root() {
+            DataFusionError::ResourcesExhausted(cause) => return Self::out_of_memory(cause),
+            DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_) => Kind::Internal,
+            _ => Kind::Sql,
+        };
+        let (cause, place) = explain(&error);
+        Self::new(kind, cause).at(place)
     }
 }
 

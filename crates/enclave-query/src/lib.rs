@@ -36,6 +36,7 @@ mod grants;
 mod host;
 
 mod error;
+mod excerpt;
 mod panic;
 mod process;
 

@@ -198,6 +198,7 @@ fn is_known_value(item: &Expr) -> bool {
     match item {
         Expr::Literal(value, _) => !value.is_null(),
         Expr::Cast(cast) => is_known_value(&cast.expr),
+        Expr::ScalarFunction(call) if call.name().starts_with("$try_") => false,
         Expr::ScalarFunction(call) if call.func.name().starts_with(crate::functions::PREFIX) => {
             matches!(&call.args[..], [argument] if is_known_value(argument))
         }

@@ -1,12 +1,13 @@
 //! In the enclave: turns SQL into a right and fast plan. It knows DataFusion, and nothing of
 //! grants, keys or the host.
 //!
-//! [`plan_statement`] corrects a statement's syntax. [`session_state`] lists the passes over a plan
+//! [`plan_statement`] corrects a statement's syntax, and translates it. [`session_state`] lists the passes over a plan
 //! in order. Each has a file that is named for what it does.
 #![forbid(unsafe_code)]
 
 // The passes that make an answer right.
 mod aggregates;
+mod as_of;
 mod coercion;
 mod guards;
 mod repairs;
@@ -29,6 +30,10 @@ mod join_sides;
 mod predicates;
 mod range_joins;
 
+// The functions that SQL can call, and the words of its errors.
+mod library;
+mod wording;
+
 // What they are made of.
 mod adaptive_filter;
 mod cancellation;
@@ -49,8 +54,10 @@ mod views;
 pub use crate::cancellation::Cancellation;
 pub use crate::functions::internal_functions;
 pub use crate::interruptible::interruptible;
+pub use crate::library::function_reference;
 pub use crate::passes::{Passes, PhysicalRule, session_state, worker_rules};
 pub use crate::pushdown::{Conjunct, Pushdown};
 pub use crate::row_width::WidestRow;
-pub use crate::syntax::plan_statement;
+pub use crate::syntax::{Limits, parse_statement, plan_statement};
 pub use crate::views::compact as compact_views;
+pub use crate::wording::{Place, explain, nearest};

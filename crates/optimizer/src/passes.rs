@@ -27,9 +27,11 @@ use crate::join_sides::JoinSides;
 use crate::predicates::Predicates;
 use crate::range_joins::RangeJoins;
 use crate::repairs::{Repairs, SafeProjectionPushdown};
-use crate::syntax::{MixedTimes, Sampling, UTC};
+use crate::syntax::{MixedTimes, Operators, Sampling};
+use crate::types::UTC;
 use crate::{
-    Pushdown, coercion, copies, distinct, guards, nested_casts, set_operations, subqueries,
+    Pushdown, as_of, coercion, copies, distinct, guards, library, nested_casts, set_operations,
+    subqueries,
 };
 
 /// One pass over a physical plan.
@@ -62,10 +64,9 @@ pub fn session_state(
         .with_optimizer_rules(logical_rules())
         .with_relation_planners(vec![Arc::new(Sampling)])
         .with_physical_optimizer_rules(physical_rules(passes, pushdown));
-    builder
-        .expr_planners()
-        .get_or_insert_default()
-        .insert(0, Arc::new(MixedTimes));
+    let planners = builder.expr_planners().get_or_insert_default();
+    planners.insert(0, Arc::new(MixedTimes));
+    planners.insert(0, Arc::new(Operators));
     let mut state = builder.build();
     // It refuses `x IS TRUE` below an aggregate, which the physical plan takes to be nullable.
     state
@@ -87,11 +88,13 @@ pub fn session_state(
         .time_zone
         .get_or_insert_with(|| UTC.to_owned());
     state.register_udf(Arc::new(NowFunc::new_with_config(&options).into()))?;
+    library::register(&mut state)?;
     Ok(state)
 }
 
 fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     vec![
+        Arc::new(Analysis("as_of_joins", |plan, _| as_of::plan_joins(plan))),
         Arc::new(Analysis("set_operations", |plan, _| {
             set_operations::count_duplicates(plan)
         })),

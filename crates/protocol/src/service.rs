@@ -122,6 +122,10 @@ pub struct Trailer {
     #[doc(hidden)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub changed_session: Option<bool>,
+    /// Whether it made a temporary table, which the same statement might not make alike again.
+    #[doc(hidden)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stored_rows: bool,
 }
 
 /// One version of a table.

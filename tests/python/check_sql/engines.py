@@ -104,13 +104,14 @@ class Enclave:
 
 
 class Oracle:
-    def __init__(self, tables: dict[str, pa.Table]) -> None:
+    def __init__(self, tables: dict[str, pa.Table], may_optimize: bool = False) -> None:
         self.database = duckdb.connect(config={"threads": 1})
         # Where engines differ by design, DuckDB is set to do as PostgreSQL and the enclave do.
         self.database.execute("SET integer_division = true; SET TimeZone = 'UTC'")
         self.database.execute("SET default_null_order = 'nulls_last_on_asc_first_on_desc'")
         # An oracle is better for being simple.
-        self.database.execute("PRAGMA disable_optimizer")
+        if not may_optimize:
+            self.database.execute("PRAGMA disable_optimizer")
         for name, rows in tables.items():
             self.database.from_arrow(rows).create(name)
 
@@ -153,7 +154,33 @@ def is_same(text: str, value: object) -> bool:
                 return dt.datetime.fromisoformat(text) == value
             case dt.date():
                 return dt.datetime.fromisoformat(text) == dt.datetime.combine(value, dt.time())
+            case dt.time():
+                return dt.time.fromisoformat(text) == value
+            case dt.timedelta():
+                return math.isclose(seconds(text), value.total_seconds(), abs_tol=1e-6)
+            case bytes():
+                return text == value.hex()
+            case list():
+                return text[:1] == "[" and is_same_row(items(text), tuple(value))
+            case dict():
+                return is_same_row([item.split(": ", 1)[-1] for item in items(text)], tuple(value.values()))
             case _:
-                return text == value
+                return text == str(value)
     except (ValueError, ArithmeticError):
         return False
+
+
+def items(text: str) -> list[str]:
+    """Those of a list or a struct, as Arrow shows it."""
+    found, depth = [], 0
+    for piece in text[1:-1].split(", ") if text[1:-1] else []:
+        found.append(f"{found.pop()}, {piece}" if depth else piece)
+        depth += sum(map(piece.count, "[{")) - sum(map(piece.count, "]}"))
+    return found
+
+
+def seconds(text: str) -> float:
+    """Those of an interval or a duration, as Arrow shows it. DuckDB's Python module takes a month for 30 days."""
+    units = {"mons": 30 * 86400, "days": 86400, "D": 86400, "hours": 3600, "mins": 60, "secs": 1, "S": 1}
+    total = sum(float(count) * units[unit] for count, unit in re.findall(rf"(-?[\d.]+) ?({'|'.join(units)})", text))
+    return math.nan if text == "NULL" else -total if text.startswith("-P") else total

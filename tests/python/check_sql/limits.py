@@ -31,6 +31,18 @@ def repeated(start: str, step: str, end: str = "") -> Callable[[int], str]:
     return lambda count: start + "".join(step.replace("@", str(index)) for index in range(count)) + end
 
 
+def aliased(step: str) -> Callable[[int], str]:
+    def statement(steps: int) -> str:
+        items = "".join(f", {step.replace('@', f'a{index}')} AS a{index + 1}" for index in range(steps))
+        return f"SELECT a{steps} FROM (SELECT x AS a0{items} FROM {ONE} t) u"
+
+    return statement
+
+
+def pivoted(values: int) -> str:
+    return f'SELECT "7" FROM (PIVOT (SELECT value FROM range({values})) ON value)'
+
+
 def joined(tables: int) -> str:
     joins = (f" JOIN one t{index + 1} ON t{index + 1}.n = t{index}.n" for index in range(tables))
     return "SELECT count(*) FROM one t0" + "".join(joins)
@@ -50,6 +62,13 @@ SHAPES = [
     (nested("(@ = ANY ([true, x < 0]))", "(x = 1)"), {3: "true"}, 4, "ANYs and ALLs"),
     (nested("CAST(@ AS BIGINT)"), {12: 1}, 13, "casts and the like"),
     (nested("(SELECT @)"), {12: 1}, 65, "levels of nesting"),
+    (nested("if(x > 0, @, 0)"), {64: 1}, 65, "levels of nesting"),
+    (nested("div(@, 1)"), {6: 1}, 30, "copied terms"),
+    (nested("list_transform([x], x -> @)[1]"), {20: 1}, 65, "levels of nesting"),
+    (aliased("@ + 1"), {190: 191}, 210, "copied terms"),
+    (aliased("@ + @"), {8: 2**8}, 30, "copied terms"),
+    (aliased("abs(@)"), {60: 1}, 70, "levels of nesting"),
+    (pivoted, {1000: 1}, 1001, "1000 columns"),
     (chained("SELECT x + x AS x FROM @"), {60: 2**60}, 400, "over the limit"),
     (chained("SELECT x + x AS x FROM @ GROUP BY x + x"), {40: 2**40}, 400, "over the limit"),
     (chained("SELECT (x > 0)::int AS x FROM @"), {60: 1}, 400, "over the limit"),

@@ -38,6 +38,7 @@ ANY_KIND = [
     "CASE {x} WHEN {x} THEN {same} ELSE {same} END",
     "coalesce({same}, {same})",
     "nullif({same}, {same})",
+    "if({truth}, {same}, {same})",
 ]
 FORMS = {
     "integer": [
@@ -80,7 +81,53 @@ FORMS = {
         "({text} {not} LIKE '%a%')",
     ],
 }
-CHOICES = {"compare": ["=", "=", "<>", "<", "<=", ">", ">="], "not": ["", "NOT"]}
+# What DataFusion lacks, and we add.
+ADDED = {
+    "integer": [
+        "{part}({time})",
+        "date_diff('{unit}', {time}, {time})",
+        "date_sub('{unit}', {time}, {time})",
+        "sign({number})",
+        "mod({integer}, 3)",
+        "({integer} // 2)",
+        "unicode({text})",
+        "len(string_split({text}, 'e'))",
+        "len(regexp_extract_all({text}, '[a-e]+'))",
+        "damerau_levenshtein(left({text}, 1) || 'ab', 'ba')",
+        "list_count([{x}, {x}])",
+        "list_unique([{x}, {x}, {x}])",
+        "len(list_filter([{integer}, 2], lambda v: v > {integer}))",
+        "CAST(('{\"k\": [0, ' || {integer} || ']}') ->> '$.k[1]' AS BIGINT)",
+    ],
+    "float": ["(1 + {decimal} ^ 2 * 3)", "({integer} ** 2)", "list_median([{integer}, {integer}, 1])"],
+    "text": [
+        "{hash}({text})",
+        "regexp_extract({text}, '(\\w+) (\\w)', 2)",
+        "({text} || 'xyz')[2:-2]",
+        "strftime({time}, '%d.%m. %j %H:%M:%S.%f %a')",
+        "dayname({time})",
+        "monthname({time})",
+        "printf('%05d|%-4s|', {integer}, left(md5({text}), 2))",
+        "format('{:,} {}', {integer}, {text})",
+        "CAST(CAST(md5({text}) AS UUID) AS TEXT)",
+    ],
+    "time": [
+        "last_day({time})",
+        "date_add(CAST({time} AS TIMESTAMP(6)), INTERVAL '-1' HOUR * length({text}))",
+        "(CAST({time} AS TIMESTAMP(6)) - INTERVAL (length({text})) MINUTE)",
+        "time_bucket(INTERVAL '{width}', {time})",
+        "strptime(strftime({time}, '%m/%d %H'), '%m/%d %H')",
+    ],
+    "truth": ["regexp_matches({text}, '^a')", "regexp_full_match({text}, 'a|ab')", "isfinite({float})"],
+}
+CHOICES = {
+    "compare": ["=", "=", "<>", "<", "<=", ">", ">="],
+    "not": ["", "NOT"],
+    "part": ["year", "quarter", "month", "week", "yearweek", "day", "dayofweek", "isodow", "dayofyear", "decade"],
+    "unit": ["year", "quarter", "month", "week", "day", "hour", "second"],
+    "hash": ["md5", "sha1", "sha256", "hex", "url_encode"],
+    "width": ["7 days", "3 months", "2 days"],
+}
 # The tables' other columns, under the names of those in `NAMES`.
 OTHER_COLUMNS = [
     ["CAST(u AS INT)", "coalesce(place['x'], items[1])", "short", "f", "place['label']", "b", "day", "ts"],
@@ -89,6 +136,13 @@ OTHER_COLUMNS = [
 ]
 # Forms that the planner writes out with `@` twice, unless they are nested deeply.
 COPYING = ["(@ {not} BETWEEN {truth} AND {truth})", "coalesce(nullif(@, {truth}), {truth})", "CASE WHEN @ THEN {truth} END"]
+# Aggregates of `@` that give one of its values, whatever the ties, and others by the kind that they take and give.
+PICKING = ["arg_max(@, @)", "min_by(@, @)", "quantile_disc(@, 0.3)", "percentile_disc(0.6) WITHIN GROUP (ORDER BY @)"]
+ADDED_AGGREGATES = {
+    "integer": ["count_if(@ > 1)", "arg_max(@, -(@ + 0.5))"],
+    "float": ["entropy(CAST(@ > 0 AS INT))"],
+    "text": ["group_concat(DISTINCT @ ORDER BY @)"],
+}
 JOINS = ["JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]
 SET_OPERATIONS = ["UNION", "UNION ALL", "INTERSECT", "INTERSECT ALL", "EXCEPT", "EXCEPT ALL"]
 FRAMES = ["", "RANGE BETWEEN CURRENT ROW AND UNBOUNDED FOLLOWING", "GROUPS BETWEEN 1 PRECEDING AND CURRENT ROW"]
@@ -142,7 +196,12 @@ class Generator:
         if self.chance.random() < 0.2:
             outputs.append(self.window(scope))
         named = [node("output", output, f" AS c{index}") for index, output in enumerate(outputs)]
-        return node("query", self.pick(["SELECT ", "SELECT ", "SELECT DISTINCT "]), joined(named), source, where)
+        # A list may repeat a value, leave it unnamed, and use an alias of its own.
+        extras = [node("output", outputs[0]), node("output", "c0 IS NULL"), node("output", "c1 AS c1_again")]
+        named += self.pick([[], [], [], [extras[0]] * 2, extras])
+        first = self.pick(["", "", "", " ORDER BY ALL DESC OFFSET 1 ROW FETCH FIRST 4 ROWS ONLY"])
+        select = self.pick(["SELECT ", "SELECT ", "SELECT DISTINCT "])
+        return node("query", select, joined(named), source, where, first)
 
     def partition(self) -> tuple[str, str]:
         """A table, and its rows where a condition is true, false and null."""
@@ -167,8 +226,12 @@ class Generator:
         if kind == "integer" and self.chance.random() < 0.5:
             names = ["count(", "count(DISTINCT "]
             column = self.column(self.pick(list(COLUMNS)), scope[-1:])
+        call = node("call", self.pick(names), column, ")")
+        if self.chance.random() < 0.15:
+            column = self.column(kind, scope[-1:])
+            call = node("call", self.pick(ADDED_AGGREGATES.get(kind, []) + PICKING).replace("@", str(column)))
         condition = node("filter", " FILTER (WHERE ", self.expression("truth", scope[-1:], 1, False), ")")
-        return node("aggregate", self.pick(names), column, ")", condition if self.chance.random() < 0.2 else "")
+        return node("aggregate", call, condition if self.chance.random() < 0.2 else "")
 
     def window(self, scope: list[str]) -> Node:
         [key, order] = [self.column(self.pick(list(COLUMNS)), scope) for _ in range(2)]
@@ -208,7 +271,7 @@ class Generator:
         """A table or a subquery with the columns of `NAMES`."""
         table = self.pick([*TABLES, "small", "small", "parts", "parts", "whole", "adopted", "adopted"])
         every = ", ".join(NAMES)
-        match self.chance.randrange(7) if depth else self.pick([0] * 4 + [1]):
+        match self.chance.randrange(8) if depth else self.pick([0] * 4 + [1]):
             case 0:
                 return node("relation", table)
             case 1:
@@ -227,6 +290,8 @@ class Generator:
                 sides = [self.relation(depth - 1, []) for _ in range(2)]
                 join = f" x {self.pick(JOINS)} "
                 return node("relation", f"(SELECT {outputs} FROM ", sides[0], join, sides[1], f" y USING ({key}))")
+            case 5:
+                return self.reshaped(depth)
             case _:
                 source, scope = self.source(depth - 1, outer)
                 own = scope[len(outer) :]
@@ -234,8 +299,29 @@ class Generator:
                 select = self.pick(["(SELECT ", "(SELECT DISTINCT "])
                 return node("relation", select, outputs, source, self.where(scope, 1), ")")
 
+    def reshaped(self, depth: int) -> Node:
+        """A `PIVOT`, an `UNPIVOT` or an `ASOF JOIN` with the columns of `NAMES`."""
+        others = ", ".join(NAMES[2:])
+        rows = node("rows", f"(SELECT CAST(i AS BIGINT) AS i, n, {others} FROM ", self.relation(depth - 1, []), " x)")
+        match self.chance.randrange(4):
+            case 0:
+                pivot = f" PIVOT ({self.pick(['max', 'count'])}(n) FOR i IN (1 AS i, 2 AS n)))"
+                return node("relation", f"(SELECT i, n, {others} FROM ", rows, pivot)
+            case 1:
+                unpivot = f" UNPIVOT {self.pick(['', 'INCLUDE NULLS'])} (v FOR k IN (i, n)))"
+                return node("relation", f"(SELECT v AS i, CAST(ascii(k) AS BIGINT) AS n, {others} FROM ", rows, unpivot)
+            case _:
+                key, time = self.chance.sample([name for name in NAMES if name != "b"], 2)
+                # Of right rows that tie, either may be taken.
+                outputs = ", ".join(f"{'y' if name in (key, time) else 'x'}.{name}" for name in NAMES)
+                join = f" x ASOF {self.pick(['', 'LEFT'])} JOIN "
+                on = f" y ON x.{key} = y.{key} AND x.{time} {self.pick(['<', '<=', '>', '>='])} y.{time})"
+                return node("relation", f"(SELECT {outputs} FROM ", rows, join, self.relation(depth - 1, []), on)
+
     def column(self, kind: str, scope: list[str]) -> Node:
-        return node(kind, f"{self.pick(scope + scope[-1:])}.{self.pick(COLUMNS[kind])}")
+        name = self.pick(COLUMNS[kind])
+        is_in_capitals = self.chance.random() < 0.01
+        return node(kind, self.pick(scope + scope[-1:]) + (f'."{name.upper()}"' if is_in_capitals else f".{name}"))
 
     def expression(self, kind: str, scope: list[str], depth: int, may_nest: bool = True) -> Node:
         if depth == 0 or (kind != "truth" and self.chance.random() < 0.3):
@@ -253,7 +339,8 @@ class Generator:
             other = {"x": x, "same": kind, "number": self.pick(["integer", "decimal", "float"])}.get(hole, hole)
             return self.expression(other, scope, depth - 1, may_nest)
 
-        form = self.pick(FORMS[kind] * 2 + ANY_KIND)
+        is_added = kind in ADDED and self.chance.random() < 0.2
+        form = self.pick(ADDED[kind] if is_added else FORMS[kind] * 2 + ANY_KIND)
         if kind == "truth" and depth == 1 and self.chance.random() < 0.03:
             for _ in range(6):
                 form = self.pick(COPYING).replace("@", form)

@@ -151,6 +151,33 @@ async fn sql_is_read_only() {
 }
 
 #[tokio::test]
+async fn what_means_something_else_in_postgresql_gets_a_notice() {
+    let folder = people::folder();
+    let deployed = folder.deploy();
+    let mut session = deployed.connect().await;
+    for (value, notice) in [
+        ("id ^ 2", Some("is XOR here")),
+        ("(SELECT max(id ^ 2) FROM people)", Some("is XOR here")),
+        ("salary ^ 2", None),
+        ("id XOR 2", None),
+        (
+            "hired::timestamp AT TIME ZONE 'Asia/Tokyo'",
+            Some("timezone(zone, time)"),
+        ),
+        ("hired::timestamp AT TIME ZONE 'UTC'", None),
+    ] {
+        let sql = format!("SELECT {value} FROM people");
+        let mut rows = session.query(&sql, None).await.unwrap();
+        while rows.try_next().await.unwrap().is_some() {}
+        match (&rows.trailer().unwrap().notices[..], notice) {
+            ([], None) => {}
+            ([given], Some(wanted)) if given.contains(wanted) => {}
+            (given, _) => panic!("{sql}: {given:?}"),
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_dropped_query_frees_the_session() {
     let folder = people::folder();
     let deployed = folder.deploy();

@@ -3,7 +3,8 @@
 //! A session runs one request at a time, and a tool may ask again while a result is open. That
 //! request gets a further session, which first repeats the statements that made the connection's
 //! views and settings. So does the session that replaces one that ended, as when the service
-//! restarts.
+//! restarts. A temporary table might come out differently, so a connection that has made one gets
+//! an error instead.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -36,6 +37,8 @@ struct State {
     changes: Vec<Statement>,
     /// A session that has run all of them, and is free.
     idle: Option<Session>,
+    /// Whether any of them made a temporary table.
+    has_stored_rows: bool,
 }
 
 /// A session in use. Dropping it gives the session back, unless it has missed a change.
@@ -70,6 +73,7 @@ impl Sessions {
         if schema.fields().is_empty() {
             while rows.try_next().await.map_err(status)?.is_some() {}
             if rows.trailer().and_then(|trailer| trailer.changed_session) != Some(false) {
+                self.state().has_stored_rows |= rows.trailer().is_some_and(|it| it.stored_rows);
                 lease.record(statement)?;
             }
             return Ok((schema, stream::empty().boxed()));
@@ -113,6 +117,12 @@ impl Sessions {
         };
         let session = match idle {
             Some(session) => session,
+            None if self.state().has_stored_rows => {
+                return Err(Status::failed_precondition(
+                    "the session that has this connection's temporary tables is busy or has ended: \
+                     read the open result to its end, or connect again",
+                ));
+            }
             None => self.connect(changes).await.map_err(status)?,
         };
         Ok(Lease {

@@ -38,7 +38,7 @@ impl Engine {
     /// Prepares one statement, which runs when its result is asked for.
     ///
     /// Tables are `owner.table`, or a bare name where only one owner has it. SQL is read-only, but
-    /// for `CREATE VIEW`, `DROP VIEW` and `SET TIME ZONE = '…'`, which last as long as this engine.
+    /// for views, temporary tables and `SET TIME ZONE = '…'`, which last as long as this engine.
     pub fn query(&self, sql: &str) -> Query {
         Query::new(self.session.clone(), Source::Sql(sql.to_owned()))
     }

@@ -17,9 +17,12 @@ mod resources;
 mod run;
 mod session;
 mod settings;
+mod sources;
 mod statements;
 mod steps;
+mod stored;
 mod table;
+mod temporary;
 #[cfg(target_env = "sgx")]
 mod workers;
 

@@ -9,14 +9,15 @@ use datafusion::catalog::{
     MemorySchemaProvider, TableProvider,
 };
 use datafusion::common::TableReference;
-use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectNamePart};
+use enclave_query_optimizer::{Place, nearest};
 use enclave_query_protocol::broker::TableSummary;
 use enclave_query_protocol::{Kind, Name};
 
 use super::session::{Session, Views};
 use super::settings::{CATALOG, SESSION_SCHEMA};
+use super::sources::Sources;
 use super::table::Table;
 use crate::grants::{Grant, TableName};
 use crate::{Error, Result};
@@ -61,7 +62,7 @@ impl Names {
                 }
                 (CATALOG, Some(INFORMATION_SCHEMA), _) => {}
                 (CATALOG, None, view) if let Some(view) = names.views.get(view) => {
-                    names.tables.extend(tables_in(view.logical_plan())?);
+                    names.tables.extend(Sources::behind(view.as_ref())?.tables);
                 }
                 (CATALOG, None, text) => {
                     let table: Name = text.parse().map_err(|_| unknown())?;
@@ -99,6 +100,22 @@ impl Names {
             }
         }
         Ok(names)
+    }
+
+    /// Has `SHOW COLUMNS` name its table's schema. It would list those of every table of that name.
+    pub(super) fn qualify(&self, statement: &mut Statement) {
+        if let Statement::Statement(statement) = statement
+            && let ast::Statement::ShowColumns { show_options, .. } = &mut **statement
+            && let Some(table) = show_options
+                .show_in
+                .as_mut()
+                .and_then(|it| it.parent_name.as_mut())
+            && table.0.len() == 1
+        {
+            let owner = self.bare.values().next().map(|it| it.owner.as_str());
+            let schema = Ident::with_quote('"', owner.unwrap_or(SESSION_SCHEMA));
+            table.0.insert(0, ObjectNamePart::Identifier(schema));
+        }
     }
 
     pub(super) fn catalog(
@@ -222,28 +239,38 @@ async fn owner_of(
     }
 }
 
-/// The owners' tables that a plan reads.
-pub(super) fn tables_in(plan: &LogicalPlan) -> Result<BTreeSet<TableName>> {
-    let mut tables = BTreeSet::new();
-    plan.apply_with_subqueries(|node| {
-        if let LogicalPlan::TableScan(scan) = node
-            && let Ok(provider) = source_as_provider(&scan.source)
-        {
-            tables.extend(
-                provider
-                    .downcast_ref::<Table>()
-                    .map(|table| table.name().clone()),
-            );
-            tables.extend(
-                provider
-                    .get_logical_plan()
-                    .map(|view| tables_in(&view))
-                    .transpose()?
-                    .into_iter()
-                    .flatten(),
-            );
+/// Takes a refusal of a statement's tables. If one is not among those that the analyst can list, it
+/// adds the nearest names that are.
+pub(super) async fn with_nearest(
+    error: Error,
+    session: &Session,
+    references: &[TableReference],
+) -> Error {
+    if !matches!(error.kind(), Kind::Sql | Kind::Refused)
+        || !session.is_for_analyst()
+        || references.is_empty()
+    {
+        return error;
+    }
+    let Ok(listed) = session.tables().await else {
+        return error;
+    };
+    let mut known: Vec<_> = session.definitions().views.keys().cloned().collect();
+    known.extend(listed.iter().map(|it| it.name.to_string()));
+    let is_unknown = |it: &&TableReference| {
+        it.schema() != Some(INFORMATION_SCHEMA) && !known.iter().any(|name| name == it.table())
+    };
+    // An error that does not name the table is about something else.
+    match references
+        .iter()
+        .filter(is_unknown)
+        .find(|it| error.detail().contains(it.table()))
+    {
+        Some(unknown) => {
+            let hint = nearest(unknown.table(), known.into_iter());
+            let place = Place::Name(unknown.table().to_owned());
+            Error::new(error.kind(), format_args!("{}{hint}", error.detail())).at(Some(place))
         }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    Ok(tables)
+        None => error,
+    }
 }

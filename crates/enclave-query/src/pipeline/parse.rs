@@ -3,17 +3,20 @@
 use datafusion::common::TableReference;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{self, ObjectType};
+use datafusion::sql::sqlparser::ast::helpers::stmt_create_table::CreateTableBuilder;
+use datafusion::sql::sqlparser::ast::{self, CreateTable, ObjectType};
+use enclave_query_optimizer::parse_statement;
 use enclave_query_protocol::Kind;
 
 use super::limits;
 use crate::{Error, Result};
 
-pub(super) const READ_ONLY: &str = "SQL is read-only, but for CREATE VIEW, DROP VIEW and SET";
+pub(super) const READ_ONLY: &str =
+    "SQL is read-only, but for a session's views, temporary tables and settings";
 
 pub(super) fn statement(state: &SessionState, sql: &str) -> Result<Statement> {
     limits::check_text(sql)?;
-    let statement = state.sql_to_statement(sql, &state.config_options().sql_parser.dialect)?;
+    let statement = parse_statement(state, sql)?;
     limits::check_syntax(innermost(&statement)?)?;
     Ok(statement)
 }
@@ -24,10 +27,13 @@ pub(super) fn references(
     statement: &Statement,
 ) -> Result<Vec<TableReference>> {
     let mut references = match innermost(statement)? {
-        // The new view's own name is not among what it reads.
-        ast::Statement::CreateView(view) => state.resolve_table_references(
-            &Statement::Statement(Box::new(ast::Statement::Query(view.query.clone()))),
-        )?,
+        // The new name is not among what it reads.
+        ast::Statement::CreateView(ast::CreateView { query, .. })
+        | ast::Statement::CreateTable(CreateTable {
+            query: Some(query), ..
+        }) => state.resolve_table_references(&Statement::Statement(Box::new(
+            ast::Statement::Query(query.clone()),
+        )))?,
         ast::Statement::Drop { .. } => Vec::new(),
         _ => state.resolve_table_references(statement)?,
     };
@@ -46,7 +52,7 @@ fn innermost(statement: &Statement) -> Result<&ast::Statement> {
             Sql::Query(_)
             | Sql::CreateView(_)
             | Sql::Drop {
-                object_type: ObjectType::View,
+                object_type: ObjectType::View | ObjectType::Table,
                 ..
             }
             | Sql::Set(_)
@@ -56,8 +62,19 @@ fn innermost(statement: &Statement) -> Result<&ast::Statement> {
             | Sql::ShowFunctions { .. }
             | Sql::ShowTables { .. }
             | Sql::ShowVariable { .. } => Ok(statement),
+            Sql::CreateTable(table) if is_temporary_copy(table) => Ok(statement),
             _ => Err(Error::new(Kind::Sql, READ_ONLY)),
         },
         _ => Err(Error::new(Kind::Sql, READ_ONLY)),
     }
+}
+
+/// Whether it is `CREATE TEMP TABLE name AS query`, with no other clause.
+fn is_temporary_copy(table: &CreateTable) -> bool {
+    let plain = CreateTableBuilder::new(table.name.clone())
+        .temporary(true)
+        .or_replace(table.or_replace)
+        .if_not_exists(table.if_not_exists)
+        .query(table.query.clone());
+    table.query.is_some() && *table == plain.build()
 }

@@ -8,14 +8,18 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use enclave_query_optimizer::plan_statement;
 use enclave_query_protocol::Kind;
+use futures::FutureExt;
 
-use super::names::{Names, tables_in};
+use super::names::{self, Names};
+use super::release::Disclosure;
+use super::sources::Sources;
 use super::{Session, Source, limits, parse};
 use crate::grants::TableName;
 use crate::scan::{Execution, Meter};
 use crate::{Error, Result};
 
 /// An execution, and the state to plan and run it in.
+#[derive(Clone)]
 pub(super) struct Granted {
     pub(super) execution: Arc<Execution>,
     /// It holds the execution too, for the tables to find. Its `now()` is the grant's time.
@@ -30,23 +34,42 @@ pub(super) async fn logical_plan(
 ) -> Result<(LogicalPlan, Granted)> {
     match source {
         Source::Plan(plan) => {
-            let granted = grant(session, &source.text(), &tables_in(plan)?).await?;
+            let granted = grant(session, &source.text(), &Sources::of(plan)?.tables).await?;
             Ok(((**plan).clone(), granted))
         }
-        Source::Sql(sql) => {
-            let statement = parse::statement(&session.resources.state, sql)?;
-            let references = parse::references(&session.resources.state, &statement)?;
-            let names = Names::resolve(session, &references).await?;
-            let mut granted = grant_names(session, sql, names).await?;
-            let plan = plan_statement(&mut granted.state, statement).await?;
-            limits::check_plan(&plan)?;
-            Ok((plan, granted))
-        }
+        Source::Sql(sql) => of_sql(session, sql)
+            .await
+            .map_err(|error| error.shown_in(sql)),
         Source::Approved(_) => Err(Error::new(
             Kind::Internal,
             "an approved query has no plan to show",
         )),
     }
+}
+
+async fn of_sql(session: &Session, sql: &str) -> Result<(LogicalPlan, Granted)> {
+    let mut statement = parse::statement(&session.resources.state, sql)?;
+    let references = parse::references(&session.resources.state, &statement)?;
+    let granted = async {
+        let names = Names::resolve(session, &references).await?;
+        names.qualify(&mut statement);
+        grant_names(session, sql, names).await
+    };
+    let mut granted = match granted.await {
+        Ok(granted) => granted,
+        Err(error) => {
+            return Err(names::with_nearest(error, session, &references)
+                .boxed()
+                .await);
+        }
+    };
+    // Planning a `PIVOT` may read files.
+    let disclosure = Disclosure::of_purpose(&session.purpose).under(&granted.execution.grant);
+    let planned =
+        async { Ok(plan_statement(&mut granted.state, statement, &limits::Limits).await?) };
+    let (plan, notices) = disclosure.guard(planned.boxed()).await?;
+    granted.notices.extend(notices);
+    Ok((plan, granted))
 }
 
 /// Asks for the tables behind `names`, and makes them the state's catalog.

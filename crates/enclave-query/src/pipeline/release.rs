@@ -167,7 +167,12 @@ impl Released {
 
     pub(crate) fn finish(self) -> Trailer {
         let mut trailer = self.trailer;
-        trailer.inputs = self.execution.grant.inputs();
+        // It has the versions that temporary tables were made from.
+        for input in std::mem::replace(&mut trailer.inputs, self.execution.grant.inputs()) {
+            if !trailer.inputs.contains(&input) {
+                trailer.inputs.push(input);
+            }
+        }
         if self.disclosure.shows_files() {
             trailer.statistics = self.execution.meter.read();
         }

@@ -1,10 +1,14 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use datafusion::catalog::Session as State;
 use datafusion::execution::SessionState;
-use enclave_query_protocol::Kind;
+use enclave_query_protocol::broker::Purpose;
+use enclave_query_protocol::{Kind, PublicKey};
 
 use super::settings::{self, Options};
-use crate::grants::{Grant, Owners};
+use super::stored::Stored;
+use crate::grants::{Grant, Owners, TableName};
 use crate::host::Host;
 use crate::memory::{self, Cache};
 use crate::scan::{Execution, Meter};
@@ -19,6 +23,7 @@ pub(crate) struct Resources {
     pub(crate) state: SessionState,
     /// The bytes that queries and the cache may use together.
     pub(crate) memory: usize,
+    pub(super) stored: Stored,
     pub(super) has_own_functions: bool,
 }
 
@@ -42,8 +47,30 @@ impl Resources {
             state: settings::state(options, host, memory, &cache)?,
             cache,
             memory,
+            stored: Stored::default(),
             has_own_functions: own_functions > 0,
         })
+    }
+
+    /// The execution that a scan of `tables` is part of. A data frame that DataFusion runs by itself
+    /// belongs to none, and so starts one.
+    pub(super) async fn execution_of(
+        &self,
+        state: &dyn State,
+        analyst: Option<PublicKey>,
+        tables: &BTreeSet<TableName>,
+    ) -> Result<Arc<Execution>> {
+        if let Some(execution) = state.config().get_extension() {
+            return Ok(execution);
+        }
+        let meter = Meter::start(analyst);
+        let names: Vec<_> = tables.iter().map(ToString::to_string).collect();
+        let sql = format!("TableScan: {}", names.join(", "));
+        let grant = self
+            .owners
+            .grant(analyst, &sql, &Purpose::default(), tables)
+            .await?;
+        Ok(self.execution(grant, meter))
     }
 
     /// `meter` has run since the grant was asked for.

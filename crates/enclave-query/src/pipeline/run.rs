@@ -26,9 +26,10 @@ pub(super) async fn start(
     plan: LogicalPlan,
     mut granted: Granted,
     disclosure: Disclosure,
+    is_local: bool,
 ) -> Result<Running> {
     // Workers lack a program's own functions.
-    let may_use_workers = disclosure.allows_workers() && !resources.has_own_functions;
+    let may_use_workers = disclosure.allows_workers() && !resources.has_own_functions && !is_local;
     let pool = granted.state.runtime_env().memory_pool.clone();
     let reserved = pool.reserved();
     let widest = Arc::new(WidestRow::default());

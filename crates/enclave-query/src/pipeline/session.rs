@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use datafusion::datasource::ViewTable;
+use datafusion::catalog::TableProvider;
 use datafusion::execution::SessionState;
 use enclave_query_protocol::broker::{Purpose, TableSummary};
 use enclave_query_protocol::{Name, PublicKey};
@@ -12,7 +12,8 @@ use super::{Resources, settings};
 use crate::Result;
 use crate::grants::any_of;
 
-pub(super) type Views = BTreeMap<String, Arc<ViewTable>>;
+/// Views and temporary tables.
+pub(super) type Views = BTreeMap<String, Arc<dyn TableProvider>>;
 
 /// Whom the engine works for. Clones are the same session.
 #[derive(Clone)]
@@ -50,6 +51,11 @@ impl Session {
             sole_approver,
             ..self
         }
+    }
+
+    /// Whether its grants let the analyst have what is computed under them, and all of it.
+    pub(super) fn is_for_analyst(&self) -> bool {
+        self.purpose.run.is_none() && self.purpose.recipient.is_none()
     }
 
     /// The tables that the owners would grant.

@@ -1,64 +1,152 @@
-//! The statements that change a session: `CREATE VIEW`, `DROP VIEW` and `SET`.
+//! The statements that change a session: its views, its temporary tables and its settings.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use datafusion::catalog::TableProvider;
 use datafusion::common::TableReference;
-use datafusion::datasource::ViewTable;
+use datafusion::datasource::{TableType, ViewTable};
 use datafusion::execution::context::SQLOptions;
 use datafusion::logical_expr::{
-    CreateView, DdlStatement, LogicalPlan, LogicalPlanBuilder, Statement,
+    CreateMemoryTable, CreateView, DdlStatement, LogicalPlan, Statement,
 };
 use enclave_query_protocol::Kind;
 
+use super::session::Views;
 use super::{Session, limits, parse, settings};
 use crate::{Error, Result};
 
-/// Carries out such a statement, and gives an empty plan in its place. Any other plan must only
-/// read. Also returns whether it was such a statement.
-pub(super) fn apply(session: &Session, plan: LogicalPlan) -> Result<(LogicalPlan, bool)> {
+/// What is left to do of a statement.
+pub(super) enum Task {
+    /// Nothing: it has changed the session.
+    Done,
+    /// Run a plan that only reads, and give its result.
+    Query(LogicalPlan),
+    /// Run one, and keep its result.
+    Store(LogicalPlan, NewName),
+}
+
+/// The name of a view or a temporary table that is to be made.
+pub(super) struct NewName {
+    name: TableReference,
+    kind: TableType,
+    may_replace: bool,
+}
+
+/// Carries out a statement that reads no rows.
+pub(super) fn apply(session: &Session, plan: LogicalPlan) -> Result<Task> {
     match plan {
         LogicalPlan::Ddl(DdlStatement::CreateView(view)) => create_view(session, view)?,
+        LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => {
+            return create_table(session, table);
+        }
         LogicalPlan::Ddl(DdlStatement::DropView(view)) => {
-            drop_view(session, &view.name, view.if_exists)?
+            drop(session, &view.name, TableType::View, view.if_exists)?
+        }
+        LogicalPlan::Ddl(DdlStatement::DropTable(table)) => {
+            drop(session, &table.name, TableType::Temporary, table.if_exists)?
         }
         LogicalPlan::Statement(Statement::SetVariable(set)) => {
             set_variable(session, set.variable, set.value)?
         }
-        query => return require_read_only(&query).map(|()| (query, false)),
+        query => return require_read_only(&query).map(|()| Task::Query(query)),
     }
-    Ok((LogicalPlanBuilder::empty(false).build()?, true))
+    Ok(Task::Done)
+}
+
+fn noun(kind: TableType) -> &'static str {
+    match kind {
+        TableType::View => "view",
+        _ => "temporary table",
+    }
+}
+
+impl NewName {
+    pub(super) fn define(self, session: &Session, table: Arc<dyn TableProvider>) -> Result<()> {
+        let views = &mut session.definitions().views;
+        self.require_free(views)?;
+        views.insert(self.name.table().to_owned(), table);
+        Ok(())
+    }
+
+    fn require_free(&self, views: &Views) -> Result<()> {
+        let Self {
+            name,
+            kind,
+            may_replace,
+        } = self;
+        let refusal = match views.get(name.table()).map(|it| it.table_type()) {
+            _ if name.schema().is_some() => {
+                format!(
+                    "a {} belongs to its session, so {name} must be a bare name",
+                    noun(*kind)
+                )
+            }
+            Some(old) if !may_replace || old != *kind => {
+                format!("the {} {name} exists already", noun(old))
+            }
+            None if views.len() >= limits::MAX_VIEWS => {
+                format!(
+                    "a session may have {} views and temporary tables",
+                    views.len()
+                )
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::new(Kind::Sql, refusal))
+    }
 }
 
 fn create_view(session: &Session, view: CreateView) -> Result<()> {
     require_read_only(&view.input)?;
-    let name = &view.name;
-    let views = &mut session.definitions().views;
-    let refusal = match (name.schema(), views.contains_key(name.table())) {
-        (Some(_), _) => format!("a view belongs to its session, so {name} must be a bare name"),
-        (None, true) if !view.or_replace => format!("the view {name} exists already"),
-        (None, false) if views.len() >= limits::MAX_VIEWS => {
-            format!("a session may have {} views", views.len())
-        }
-        (None, _) => {
-            let table = ViewTable::new(Arc::unwrap_or_clone(view.input), view.definition);
-            views.insert(name.table().to_owned(), Arc::new(table));
-            return Ok(());
-        }
+    let name = NewName {
+        name: view.name,
+        kind: TableType::View,
+        may_replace: view.or_replace,
     };
-    Err(Error::new(Kind::Sql, refusal))
+    let table = ViewTable::new(Arc::unwrap_or_clone(view.input), view.definition);
+    name.define(session, Arc::new(table))
 }
 
-fn drop_view(session: &Session, name: &TableReference, if_exists: bool) -> Result<()> {
-    let is_dropped =
-        name.schema().is_none() && session.definitions().views.remove(name.table()).is_some();
-    if is_dropped || if_exists {
-        return Ok(());
+fn create_table(session: &Session, table: CreateMemoryTable) -> Result<Task> {
+    require_read_only(&table.input)?;
+    // A grant for a delivery, or for an approved query, does not let the analyst have the rows.
+    if !table.temporary || !session.is_for_analyst() {
+        return Err(Error::new(Kind::Sql, parse::READ_ONLY));
     }
-    Err(Error::new(
-        Kind::Sql,
-        format_args!("there is no view named {name}"),
-    ))
+    let views = &session.definitions().views;
+    if table.if_not_exists
+        && table.name.schema().is_none()
+        && views.contains_key(table.name.table())
+    {
+        return Ok(Task::Done);
+    }
+    let name = NewName {
+        name: table.name,
+        kind: TableType::Temporary,
+        may_replace: table.or_replace,
+    };
+    name.require_free(views)?;
+    Ok(Task::Store(Arc::unwrap_or_clone(table.input), name))
+}
+
+fn drop(session: &Session, name: &TableReference, kind: TableType, if_exists: bool) -> Result<()> {
+    let views = &mut session.definitions().views;
+    let found = views.get(name.table()).filter(|_| name.schema().is_none());
+    let refusal = match found.map(|it| it.table_type()) {
+        Some(own) if own == kind => {
+            views.remove(name.table());
+            return Ok(());
+        }
+        Some(other) => format!("{name} is a {}", noun(other)),
+        None if if_exists => return Ok(()),
+        None if kind == TableType::View => format!("there is no view named {name}"),
+        None => format!(
+            "there is no temporary table named {name}, and {}",
+            parse::READ_ONLY
+        ),
+    };
+    Err(Error::new(Kind::Sql, refusal))
 }
 
 fn set_variable(session: &Session, variable: String, value: String) -> Result<()> {

@@ -12,13 +12,12 @@ use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown};
 use datafusion::physical_plan::{ExecutionPlan, project_schema};
 use enclave_query_pages::view_schema;
-use enclave_query_protocol::broker::Purpose;
 use enclave_query_protocol::{Kind, PublicKey};
 
 use super::release::Disclosure;
 use super::{Resources, Session};
 use crate::grants::TableName;
-use crate::scan::{Execution, Meter, Scan, ScanExec};
+use crate::scan::{Execution, Scan, ScanExec};
 use crate::{Error, Result};
 
 /// An owner's table, by name. It holds no files and no keys: each execution gets those from its own
@@ -94,19 +93,6 @@ impl Table {
             loaded: Some(loaded),
         })
     }
-
-    /// A data frame that DataFusion runs by itself belongs to no execution, and so starts one.
-    async fn own_execution(&self) -> Result<Arc<Execution>> {
-        let meter = Meter::start(self.analyst);
-        let tables = [self.name.clone()].into();
-        let sql = format!("TableScan: {}", self.name);
-        let grant = self
-            .resources
-            .owners
-            .grant(self.analyst, &sql, &Purpose::default(), &tables)
-            .await?;
-        Ok(self.resources.execution(grant, meter))
-    }
 }
 
 #[async_trait]
@@ -133,10 +119,11 @@ impl TableProvider for Table {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        let execution = match state.config().get_extension() {
-            Some(execution) => execution,
-            None => self.own_execution().await?,
-        };
+        let tables = [self.name.clone()].into();
+        let execution = self
+            .resources
+            .execution_of(state, self.analyst, &tables)
+            .await?;
         // `EXPLAIN` gives an error in planning as a row, and a data frame may run by itself. So
         // this error cannot wait for the step that releases the result.
         let disclosure = Disclosure::Everything.under(&execution.grant);

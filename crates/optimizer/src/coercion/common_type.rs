@@ -7,7 +7,7 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::logical_expr::{Case, Expr, ExprSchemable, Operator, lit};
 
-use super::times;
+use super::{times, uuids};
 use crate::logical::{cast, replace};
 
 /// Casts operands, and leaves what else they need to DataFusion.
@@ -82,6 +82,7 @@ impl Operands<'_> {
     /// For values that become one column.
     pub(super) fn unify(&self, mut operands: Vec<&mut Expr>) -> Result<()> {
         self.unify_numbers(&mut operands)?;
+        uuids::unify(&mut operands, self.schema)?;
         times::unify(&mut operands, self.schema, self.zone)
     }
 

@@ -8,6 +8,7 @@ mod intervals;
 mod keys;
 mod nodes;
 mod times;
+mod uuids;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::DFSchema;
@@ -22,8 +23,10 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use self::common_type::{Operands, compared};
 pub(crate) use self::times::unify_times_of_day;
+pub(crate) use self::uuids::unify as unify_uuids;
 use crate::aggregates;
 use crate::functions::{DATE_TRUNC, MASKED, SIMILAR_PATTERN, unrelated};
+use crate::library::{IN_FULL, Marker, built_in_for};
 use crate::logical::{input_schema, map_named, map_nodes, map_parts, replace};
 
 pub(crate) fn coerce(plan: LogicalPlan, config: &ConfigOptions) -> Result<LogicalPlan> {
@@ -49,6 +52,9 @@ fn coerce_part(mut part: Expr, operands: &Operands) -> Result<Expr> {
     if matches!(part, Expr::ScalarSubquery(_)) {
         return Ok(part);
     }
+    if let Some(named) = Marker::inside(&mut part, IN_FULL) {
+        return Ok(std::mem::take(named));
+    }
     choose_types(&mut part, operands)?;
     let mut part = TypeCoercionRewriter::new(operands.schema).f_up(part)?.data;
     keys::compare_by_value(&mut part, operands.schema)?;
@@ -68,13 +74,22 @@ fn choose_types(part: &mut Expr, operands: &Operands) -> Result<()> {
                 .map(|(_, result)| &mut **result);
             operands.unify(results.chain(case.else_expr.as_deref_mut()).collect())
         }
-        Expr::Cast(cast)
-            if matches!(cast.field.data_type(), DataType::Date32)
-                || cast.field.data_type().is_string() =>
-        {
+        Expr::Cast(cast) if cast.field.data_type().is_string() => {
+            uuids::spell(&mut cast.expr, operands.schema)?;
             times::spare_nanoseconds(&mut cast.expr, operands.schema)
         }
-        Expr::ScalarFunction(call) => choose_argument_types(call, operands),
+        Expr::Cast(cast) if matches!(cast.field.data_type(), DataType::Date32) => {
+            times::spare_nanoseconds(&mut cast.expr, operands.schema)
+        }
+        Expr::TryCast(cast) if cast.field.data_type().is_string() => {
+            uuids::spell(&mut cast.expr, operands.schema)
+        }
+        Expr::ScalarFunction(call) => {
+            if let Some(function) = built_in_for(call, operands.schema)? {
+                call.func = function;
+            }
+            choose_argument_types(call, operands)
+        }
         Expr::AggregateFunction(call) => {
             call.func = aggregates::corrected(call.func.clone());
             aggregates::check_clauses(call)?;

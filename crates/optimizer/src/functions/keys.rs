@@ -25,14 +25,18 @@ pub(crate) static SPAN: Internal = Internal::new("$span", |_| NANOSECONDS, span)
 
 fn canonical(call: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let [values] = arrays(&call)?;
-    Ok(ColumnarValue::Array(match values.data_type() {
+    canonical_floats(values).map(ColumnarValue::Array)
+}
+
+pub(crate) fn canonical_floats(values: ArrayRef) -> Result<ArrayRef> {
+    Ok(match values.data_type() {
         DataType::Float64 => floats::<Float64Type>(values, f64::NAN.abs()),
         DataType::Float32 => floats::<Float32Type>(values, f32::NAN.abs()),
         half => cast(
             &floats::<Float32Type>(cast(&values, &DataType::Float32)?, f32::NAN.abs()),
             half,
         )?,
-    }))
+    })
 }
 
 fn floats<T: ArrowPrimitiveType>(values: ArrayRef, nan: T::Native) -> ArrayRef {

@@ -23,7 +23,7 @@ pub(crate) use self::date_trunc::DATE_TRUNC;
 pub(crate) use self::extremes::Extreme;
 pub(crate) use self::framed::Framed;
 pub(crate) use self::internal::PREFIX;
-pub(crate) use self::keys::{CANONICAL, SPAN};
+pub(crate) use self::keys::{CANONICAL, SPAN, canonical_floats};
 pub(crate) use self::once::{BETWEEN, FIRST_KNOWN};
 pub(crate) use self::opaque::{opaque, ticks_per_day, unrelated};
 pub(crate) use self::similar::SIMILAR_PATTERN;

@@ -1,88 +1,170 @@
-//! Corrects a statement before DataFusion plans it, and refuses what DataFusion would ignore.
+//! From a statement's text to its logical plan.
+//!
+//! A statement is planned as DataFusion reads it, with [`corrections`] and [`refusals`]. Only if
+//! that fails is it translated from what PostgreSQL and DuckDB take too, and planned again. So
+//! nothing that the translation adds can change what a statement of DataFusion's means.
 
 mod arrays;
+mod as_of;
+mod calls;
 mod clauses;
+mod corrections;
+mod labels;
 mod literals;
 mod names;
+mod notices;
+mod operators;
+mod parser;
+mod pivot_values;
 mod planners;
+mod powers;
 mod precedence;
 mod refusals;
+mod rows;
+mod scopes;
+mod shorthands;
+mod templates;
 mod using;
 mod windows;
 
-use std::ops::ControlFlow;
-
-use datafusion::error::{DataFusionError, Result};
+use datafusion::common::plan_err;
+use datafusion::error::Result;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::physical_plan::collect;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::sqlparser::ast::{self, Expr, Query, Select, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast;
 
-use self::names::flow;
+use self::names::each_expression;
+pub(crate) use self::operators::Operators;
+pub use self::parser::parse_statement;
 pub(crate) use self::planners::{MixedTimes, Sampling};
+use self::templates::Copier;
+use crate::types::UTC;
 
-/// The zone of `TIMESTAMPTZ` in a session that has set none.
-pub(crate) const UTC: &str = "+00:00";
+/// Each runs a query before the statement is planned.
+const MAX_PIVOTS_WITHOUT_VALUES: usize = 8;
 
-/// The statement's logical plan. The state's catalog must answer without waiting.
+/// Refuses what is too large to work on. A translation can be larger than what the analyst wrote.
+pub trait Limits: Sync {
+    /// Checks a statement before it is planned.
+    fn check_statement(&self, statement: &ast::Statement) -> Result<()>;
+    /// Checks a plan before it is optimized.
+    fn check_plan(&self, plan: &LogicalPlan) -> Result<()>;
+}
+
+/// The statement's logical plan, and notices for the analyst. The state's catalog must answer
+/// without waiting. For a `PIVOT` that lists no values, this reads the table.
 pub async fn plan_statement(
     state: &mut SessionState,
     mut statement: Statement,
-) -> Result<LogicalPlan> {
+    limits: &dyn Limits,
+) -> Result<(LogicalPlan, Vec<String>)> {
     // DataFusion takes `TIMESTAMPTZ` for `TIMESTAMP` unless the session has a zone. Its functions
     // are left without one, as they have always been.
-    let zone = state.config_options().execution.time_zone.clone();
-    state
-        .config_mut()
-        .options_mut()
+    let options = state.config_mut().options_mut();
+    let own_zone = options.execution.time_zone.clone();
+    let zone = options
         .execution
         .time_zone
-        .get_or_insert_with(|| UTC.to_owned());
-    let plan = match correct(&mut statement, state) {
-        Ok(()) => state.statement_to_plan(statement).await,
-        Err(error) => Err(error),
+        .get_or_insert_with(|| UTC.to_owned())
+        .clone();
+    // A view's plan outlives its text.
+    options.sql_parser.collect_spans = !matches!(
+        innermost(&mut statement),
+        Some(ast::Statement::CreateView(_))
+    );
+
+    let planned = async {
+        fill_pivots(state, &mut statement, limits).await?;
+        // DataFusion refuses the word, though its plan has a place for it.
+        let is_temporary = match innermost(&mut statement) {
+            Some(ast::Statement::CreateTable(table)) => std::mem::take(&mut table.temporary),
+            _ => false,
+        };
+        let mut plan = plan(state, statement.clone(), limits).await?;
+        if let LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) = &mut plan {
+            table.temporary = is_temporary;
+        }
+        let notices = innermost(&mut statement).map(|it| notices::of(it, &plan, &zone));
+        Ok((plan, notices.transpose()?.unwrap_or_default()))
     };
-    state.config_mut().options_mut().execution.time_zone = zone;
-    plan
+    let planned = planned.await;
+    state.config_mut().options_mut().execution.time_zone = own_zone;
+    planned
 }
 
-fn correct(statement: &mut Statement, state: &SessionState) -> Result<()> {
-    let statement: &mut ast::Statement = match statement {
-        Statement::Explain(explain) => return correct(&mut explain.statement, state),
-        Statement::Statement(statement) => statement,
-        _ => return Ok(()),
-    };
-    statement
-        .visit(&mut Corrections)
-        .break_value()
-        .map_or(Ok(()), Err)?;
-    refusals::check(statement, state)?;
-    using::resolve(statement, state)
+/// The statement under any `EXPLAIN`.
+fn innermost(statement: &mut Statement) -> Option<&mut ast::Statement> {
+    match statement {
+        Statement::Explain(explain) => innermost(&mut explain.statement),
+        Statement::Statement(statement) => Some(statement),
+        _ => None,
+    }
 }
 
-struct Corrections;
-
-impl VisitorMut for Corrections {
-    type Break = DataFusionError;
-
-    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
-        flow(clauses::recursive_queries(query).and_then(|()| windows::in_order_by(query)))
+async fn fill_pivots(
+    state: &SessionState,
+    statement: &mut Statement,
+    limits: &dyn Limits,
+) -> Result<()> {
+    let Some(statement) = innermost(statement) else {
+        return Ok(());
+    };
+    for _ in 0..=MAX_PIVOTS_WITHOUT_VALUES {
+        let Some(queries) = pivot_values::queries(statement)? else {
+            return Ok(());
+        };
+        let mut results = Vec::new();
+        for query in queries {
+            let logical = plan(state, Statement::Statement(Box::new(query)), limits).await?;
+            let physical = state.create_physical_plan(&logical).await?;
+            results.push(collect(physical, state.task_ctx()).await?);
+        }
+        pivot_values::fill(statement, &results)?;
     }
+    plan_err!("a statement may have {MAX_PIVOTS_WITHOUT_VALUES} PIVOTs that list no values")
+}
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<DataFusionError> {
-        select.selection.iter_mut().for_each(arrays::in_condition);
-        ControlFlow::Continue(())
-    }
+async fn plan(
+    state: &SessionState,
+    statement: Statement,
+    limits: &dyn Limits,
+) -> Result<LogicalPlan> {
+    let attempt = async |mut statement: Statement, is_translated: bool| {
+        if let Some(statement) = innermost(&mut statement) {
+            match is_translated {
+                true => translate(statement, state, limits)?,
+                false => corrections::correct(statement, &Copier::new(state))?,
+            }
+            refusals::check(statement, state)?;
+            using::resolve(statement, state)?;
+            as_of::mark(statement)?;
+        }
+        state.statement_to_plan(statement).await
+    };
+    let plan = match attempt(statement.clone(), false).await {
+        Ok(plan) => plan,
+        Err(_) => attempt(statement, true).await?,
+    };
+    limits.check_plan(&plan)?;
+    Ok(plan)
+}
 
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<DataFusionError> {
-        clauses::select(select);
-        flow(windows::in_select(select))
-    }
-
-    fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<DataFusionError> {
-        literals::retype(expression);
-        precedence::regroup(expression);
-        arrays::any_as_all(expression);
-        ControlFlow::Continue(())
-    }
+fn translate(
+    statement: &mut ast::Statement,
+    state: &SessionState,
+    limits: &dyn Limits,
+) -> Result<()> {
+    let copier = Copier::new(state);
+    labels::name_outputs(statement);
+    corrections::correct(statement, &copier)?;
+    each_expression(statement, shorthands::unchain)?;
+    scopes::resolve(statement, &copier)?;
+    each_expression(statement, |part| {
+        shorthands::write_out(part, &copier)?;
+        calls::expand(part, &copier)
+    })?;
+    labels::name_parts(statement, state)?;
+    limits.check_statement(statement)
 }

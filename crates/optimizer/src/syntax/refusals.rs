@@ -8,12 +8,15 @@ use datafusion::common::not_impl_datafusion_err;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArgumentClause, FunctionArguments, GroupByExpr, OrderByKind,
-    PipeOperator, Query, Select, SelectItem, SetExpr, Statement, TableAlias, TableFactor,
-    TableWithJoins, Visit, Visitor, WindowType,
+    Expr, Function, FunctionArgumentClause, FunctionArguments, GroupByExpr, ObjectName,
+    OrderByKind, PipeOperator, Query, Select, SelectItem, SetExpr, Spanned, Statement, TableAlias,
+    TableFactor, TableWithJoins, Visit, Visitor, WindowType,
 };
 
-use super::names::bare;
+use super::names::{bare, mistake};
+use crate::functions::PREFIX;
+use crate::library::macros;
+use crate::wording::nearest;
 
 type Flow = ControlFlow<DataFusionError>;
 
@@ -222,6 +225,18 @@ impl Visitor for Refusals<'_> {
 }
 
 impl Refusals<'_> {
+    fn unknown(&self, function: &ObjectName) -> DataFusionError {
+        let names = (self.0.scalar_functions().keys())
+            .chain(self.0.aggregate_functions().keys())
+            .chain(self.0.window_functions().keys())
+            .map(String::as_str)
+            .chain(macros().flat_map(|it| it.names()).map(|it| it as &str))
+            .filter(|name| !name.starts_with(PREFIX));
+        let hint = nearest(&function.to_string(), names.map(str::to_owned));
+        let cause = format_args!("there is no function named {function}{hint}");
+        mistake(cause, function.span())
+    }
+
     fn check_call(&self, call: &Function) -> Flow {
         let Function {
             name,
@@ -238,6 +253,14 @@ impl Refusals<'_> {
         let is_window = self.0.window_functions().contains_key(&name);
         let is_scalar =
             self.0.scalar_functions().contains_key(&name) || !is_aggregate && !is_window;
+        let is_known = is_aggregate
+            || is_window
+            || self.0.scalar_functions().contains_key(&name)
+            || self.0.higher_order_functions().contains_key(&name)
+            || ["make_map", "unnest", "unnest_outer"].contains(&name.as_str());
+        if !is_known && *args != FunctionArguments::None {
+            return ControlFlow::Break(self.unknown(&call.name));
+        }
         let (is_distinct, clauses) = match args {
             FunctionArguments::List(list) => {
                 (list.duplicate_treatment.is_some(), &list.clauses[..])

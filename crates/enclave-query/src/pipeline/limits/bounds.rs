@@ -26,7 +26,7 @@ pub(super) const MAX_QUANTIFIERS: usize = 3;
 pub(super) const MAX_NESTED_TYPES: usize = 200;
 /// The type that `arrow_cast` is given as text, in bytes.
 pub(super) const MAX_TYPE_TEXT: usize = 1000;
-/// Views in one session.
+/// Views and temporary tables in one session.
 pub(crate) const MAX_VIEWS: usize = 256;
 
 /// Takes each count with its limit and its name.

@@ -8,7 +8,7 @@ use crate::Result;
 
 /// Views and `WITH` queries can make a plan far larger than its text, and the optimizer folds their
 /// expressions together.
-pub(crate) fn check(plan: &LogicalPlan) -> Result<()> {
+pub(super) fn check(plan: &LogicalPlan) -> Result<()> {
     let mut pending = vec![(plan.clone(), 1, 0)];
     let mut nodes = 0;
     while let Some((node, depth, operators)) = pending.pop() {

@@ -1,13 +1,14 @@
 //! The limits that protect the parser, and so are checked before it runs.
 
+use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
-use enclave_query_protocol::Kind;
 use enclave_query_protocol::service::MAX_SQL;
 
 use super::bounds::{MAX_DOUBLING, MAX_NESTED_TYPES, MAX_NESTING, MAX_RELATIONS, MAX_RUN, require};
-use crate::{Error, Result};
+use crate::Result;
 
 /// These chain across commas.
 const CHAINING: [Keyword; 5] = [
@@ -29,9 +30,12 @@ const RETRIED: [Keyword; 18] = {
 
 pub(crate) fn check(sql: &str) -> Result<()> {
     require([(sql.len(), MAX_SQL, "bytes")])?;
-    let tokens = Tokenizer::new(&GenericDialect, sql)
-        .tokenize()
-        .map_err(|error| Error::new(Kind::Sql, error))?;
+    check_shape(sql)
+}
+
+pub(super) fn check_shape(sql: &str) -> Result<()> {
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize();
+    let tokens = tokens.map_err(|error| DataFusionError::from(ParserError::from(error)))?;
     // The current run's length, and for each open parenthesis, what that was and whether the parser
     // may retry it.
     let mut run = 0;

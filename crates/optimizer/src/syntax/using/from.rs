@@ -5,15 +5,14 @@ use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    self, BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, Query, SetExpr, TableAlias,
-    TableFactor, TableWithJoins, With,
+    self, BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, SetExpr, TableFactor,
+    TableWithJoins, With,
 };
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
 use futures::FutureExt;
 
 use super::references::{Visible, substitute};
-use crate::syntax::names::{bare, call, quoted};
+use crate::syntax::names::{self, bare, binary, call, quoted};
+use crate::syntax::templates::{select, under};
 
 pub(super) struct Tables<'a> {
     pub(super) state: &'a SessionState,
@@ -50,6 +49,10 @@ pub(super) fn has_using(tables: &TableWithJoins) -> bool {
         })
 }
 
+pub(in crate::syntax) fn constraint(operator: &mut JoinOperator) -> Option<&mut JoinConstraint> {
+    parts(operator).map(|(_, constraint)| constraint)
+}
+
 fn parts(operator: &mut JoinOperator) -> Option<(Kept, &mut JoinConstraint)> {
     use JoinOperator as Join;
     match operator {
@@ -57,6 +60,7 @@ fn parts(operator: &mut JoinOperator) -> Option<(Kept, &mut JoinConstraint)> {
         | Join::Inner(on)
         | Join::Left(on)
         | Join::LeftOuter(on)
+        | Join::AsOf { constraint: on, .. }
         | Join::CrossJoin(on) => Some((Kept::Left, on)),
         Join::Right(on) | Join::RightOuter(on) => Some((Kept::Right, on)),
         Join::FullOuter(on) => Some((Kept::Either, on)),
@@ -85,6 +89,7 @@ impl Tables<'_> {
         let mut left = self.factor(&mut tables.relation, before)?;
         for join in &mut tables.joins {
             let mut right = self.factor(&mut join.relation, before)?;
+            let is_as_of = matches!(join.join_operator, JoinOperator::AsOf { .. });
             let Some((kept, constraint)) = parts(&mut join.join_operator) else {
                 continue;
             };
@@ -110,7 +115,11 @@ impl Tables<'_> {
                 JoinConstraint::None => Vec::new(),
             };
             if let JoinConstraint::Using(_) | JoinConstraint::Natural = constraint {
-                *constraint = JoinConstraint::On(merge(&keys, kept, &mut left, &mut right)?);
+                let mut condition = merge(&keys, kept, &mut left, &mut right)?;
+                if is_as_of {
+                    order_by_last_key(&mut condition);
+                }
+                *constraint = JoinConstraint::On(condition);
             }
             match kept {
                 Kept::OnlyLeft => {}
@@ -135,7 +144,7 @@ impl Tables<'_> {
                 return self.joins(table_with_joins, before);
             };
             // Under one name, it is the query of all its columns.
-            let mut subquery = all_of(vec![(**table_with_joins).clone()])?;
+            let mut subquery = select(vec![(**table_with_joins).clone()], |_| ())?;
             if let SetExpr::Select(select) = &mut *subquery.body {
                 let columns = self.write_out(&mut select.from)?;
                 super::references::rewrite(select, None, &columns)?;
@@ -152,13 +161,7 @@ impl Tables<'_> {
         if schema.iter().any(|(table, _)| table.is_none())
             && let TableFactor::Derived { alias, .. } | TableFactor::UNNEST { alias, .. } = factor
         {
-            let name = quoted(&format!("$table{}", before.len()));
-            *alias = Some(TableAlias {
-                explicit: true,
-                name,
-                columns: Vec::new(),
-                at: None,
-            });
+            *alias = Some(names::alias(quoted(&format!("$table{}", before.len()))));
             schema = self.columns(factor, before)?;
         }
         before.push(factor.clone());
@@ -203,13 +206,8 @@ impl Tables<'_> {
             relation: factor.clone(),
             joins: Vec::new(),
         };
-        let mut query = all_of(factors.iter().map(table).collect())?;
-        for with in self.withs.iter().rev() {
-            let mut around = all_of(Vec::new())?;
-            around.with = Some((*with).clone());
-            *around.body = SetExpr::Query(query);
-            query = around;
-        }
+        let query = select(factors.iter().map(table).collect(), |_| ())?;
+        let query = under(self.withs.iter().copied(), query)?;
         let statement = Statement::Statement(Box::new(ast::Statement::Query(query)));
         let plan = self.state.statement_to_plan(statement).now_or_never();
         Ok(plan
@@ -217,17 +215,6 @@ impl Tables<'_> {
             .schema()
             .clone())
     }
-}
-
-/// `SELECT * FROM` these.
-fn all_of(from: Vec<TableWithJoins>) -> Result<Box<Query>> {
-    let mut query = Parser::new(&GenericDialect)
-        .try_with_sql("SELECT *")?
-        .parse_query()?;
-    if let SetExpr::Select(select) = &mut *query.body {
-        select.from = from;
-    }
-    Ok(query)
 }
 
 /// Each key makes the join's condition one level deeper.
@@ -273,20 +260,25 @@ fn merge(
     Ok(all.unwrap_or(Expr::value(ast::Value::Boolean(true))))
 }
 
+/// The last key of an `ASOF JOIN` is its time.
+fn order_by_last_key(condition: &mut Expr) {
+    match condition {
+        Expr::BinaryOp {
+            op: BinaryOperator::And,
+            right,
+            ..
+        } => order_by_last_key(right),
+        Expr::BinaryOp { op, .. } => *op = BinaryOperator::GtEq,
+        _ => {}
+    }
+}
+
 fn only(key: &str, columns: &[Visible], side: &str) -> Result<usize> {
     let mut indexes = (0..columns.len()).filter(|&index| columns[index].name == key);
     match (indexes.next(), indexes.next()) {
         (Some(index), None) => Ok(index),
         (None, _) => plan_err!("No field named {key} on the {side} side of the join"),
         _ => plan_err!("the {side} side of the join has several columns named {key}"),
-    }
-}
-
-fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
-    Expr::BinaryOp {
-        left: Box::new(left),
-        op,
-        right: Box::new(right),
     }
 }
 

@@ -18,6 +18,7 @@ use datafusion::sql::sqlparser::ast::{
     Cte, Expr, OrderBy, Query, Select, SetExpr, Statement, VisitMut, VisitorMut, With,
 };
 
+pub(super) use self::from::constraint;
 use self::from::{Tables, has_using};
 use super::names::flow;
 

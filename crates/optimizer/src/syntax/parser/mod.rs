@@ -1,0 +1,42 @@
+//! From text to a syntax tree.
+
+mod dialect;
+mod pivot;
+mod spellings;
+mod tokens;
+
+use datafusion::common::plan_err;
+use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::dialect::GenericDialect;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{TokenWithSpan, Tokenizer};
+
+use self::dialect::Analysts;
+pub(super) use self::pivot::{EACH_OF, GROUPS};
+pub(super) use self::spellings::INNER;
+
+/// Parses one statement. The caller has bounded how deeply its parentheses nest.
+pub fn parse_statement(state: &SessionState, sql: &str) -> Result<Statement> {
+    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
+    let tokens = tokens.map_err(ParserError::from)?;
+    // What parses as it is, is never respelled: a table may well be named `pivot`.
+    parse(state, tokens.clone()).or_else(|error| match tokens::nest(tokens) {
+        Some(pieces) => parse(state, tokens::flatten(spellings::respell(pieces))),
+        None => Err(error),
+    })
+}
+
+fn parse(state: &SessionState, tokens: Vec<TokenWithSpan>) -> Result<Statement> {
+    let mut statements = DFParserBuilder::new(tokens)
+        .with_dialect(&Analysts)
+        .with_recursion_limit(state.config_options().sql_parser.recursion_limit.get())
+        .build()?
+        .parse_statements()?;
+    match (statements.pop_front(), statements.len()) {
+        (Some(statement), 0) => Ok(statement),
+        (Some(_), _) => plan_err!("only a single SQL statement can be run at a time"),
+        (None, _) => plan_err!("there is no statement"),
+    }
+}

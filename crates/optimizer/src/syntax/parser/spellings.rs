@@ -1,0 +1,135 @@
+//! What PostgreSQL or DuckDB takes and the parser does not, spelled in a way that it does.
+
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::pivot;
+use super::tokens::{Piece, after, parenthesized, sign, until, words};
+
+/// As an `ASOF JOIN`'s `MATCH_CONDITION`, each says that the condition is in `ON` or `USING`, and
+/// what kind of join it is.
+pub(in crate::syntax) const INNER: &str = "$inner";
+const LEFT: &str = "$left";
+
+/// A comma before one of these ends nothing.
+const CLAUSES: [Keyword; 9] = {
+    use Keyword::*;
+    [
+        FROM, GROUP, HAVING, LIMIT, ORDER, QUALIFY, SELECT, UNION, WHERE,
+    ]
+};
+
+pub(super) fn respell(pieces: Vec<Piece>) -> Vec<Piece> {
+    let pieces: Vec<_> = pieces.into_iter().flat_map(respell_group).collect();
+    let mut output = Vec::new();
+    let mut rest = &pieces[..];
+    while let [first, others @ ..] = rest {
+        let (spelled, next) =
+            respell_start(output.last(), rest).unwrap_or_else(|| (vec![first.clone()], others));
+        output.extend(spelled);
+        rest = next;
+    }
+    output
+}
+
+fn respell_group(piece: Piece) -> Vec<Piece> {
+    let Piece::Group {
+        open,
+        inside,
+        close,
+    } = piece
+    else {
+        return vec![piece];
+    };
+    let inside = respell(inside);
+    let list = (open == Token::LBracket).then(|| comprehension(&inside));
+    list.flatten().unwrap_or_else(|| {
+        vec![Piece::Group {
+            open,
+            inside,
+            close,
+        }]
+    })
+}
+
+/// Another spelling of how `pieces` starts, and what follows that.
+fn respell_start<'a>(
+    previous: Option<&Piece>,
+    pieces: &'a [Piece],
+) -> Option<(Vec<Piece>, &'a [Piece])> {
+    use Keyword::{AS, ASOF, FILTER, MATERIALIZED, NOT, PIVOT, UNPIVOT, WHERE};
+    let [first, rest @ ..] = pieces else {
+        return None;
+    };
+    match first.keyword() {
+        _ if first.is(&Token::Comma) => {
+            let is_end =
+                |next: &Piece| CLAUSES.contains(&next.keyword()) || next.is(&Token::SemiColon);
+            let follows_item = previous.is_some_and(|it| !it.is(&Token::Comma));
+            (follows_item && rest.first().is_none_or(is_end)).then_some((Vec::new(), rest))
+        }
+        AS => {
+            let query = after(rest, &[MATERIALIZED]).or(after(rest, &[NOT, MATERIALIZED]))?;
+            query.first()?.inside()?;
+            Some((vec![first.clone()], query))
+        }
+        FILTER => {
+            previous?.inside()?;
+            let condition = rest.first()?.inside()?;
+            let condition = after(condition, &[WHERE]).unwrap_or(condition);
+            let clause = parenthesized([words("WHERE"), condition.to_vec()].concat());
+            Some(([vec![first.clone()], clause].concat(), &rest[1..]))
+        }
+        ASOF => as_of(rest),
+        PIVOT => pivot::clause(rest).or_else(|| pivot::statement(rest)),
+        UNPIVOT => pivot::unpivot_statement(rest),
+        _ => None,
+    }
+}
+
+fn as_of(pieces: &[Piece]) -> Option<(Vec<Piece>, &[Piece])> {
+    use Keyword as Word;
+    let kinds: [(&[Keyword], &str); 4] = [
+        (&[Word::JOIN], INNER),
+        (&[Word::INNER, Word::JOIN], INNER),
+        (&[Word::LEFT, Word::JOIN], LEFT),
+        (&[Word::LEFT, Word::OUTER, Word::JOIN], LEFT),
+    ];
+    let (rest, kind) = kinds
+        .iter()
+        .find_map(|(it, kind)| Some((after(pieces, it)?, kind)))?;
+    let (table, rest) = until(rest, &[Word::ON, Word::USING, Word::MATCH_CONDITION]);
+    if rest.first()?.keyword() == Word::MATCH_CONDITION {
+        return None;
+    }
+    let kind = parenthesized(sign(Token::Placeholder((*kind).into())));
+    let spelled = [
+        words("ASOF JOIN"),
+        table.to_vec(),
+        words("MATCH_CONDITION"),
+        kind,
+    ];
+    Some((spelled.concat(), rest))
+}
+
+/// `[x + 1 FOR x IN list IF x > 0]`.
+fn comprehension(pieces: &[Piece]) -> Option<Vec<Piece>> {
+    let (value, rest) = until(pieces, &[Keyword::FOR]);
+    let (name @ Piece::Token(_), rest) = rest.get(1..)?.split_first()? else {
+        return None;
+    };
+    let (list, condition) = until(after(rest, &[Keyword::IN])?, &[Keyword::IF]);
+    let call = |function, list, body: &[Piece]| {
+        let lambda = [vec![name.clone()], sign(Token::Arrow), body.to_vec()].concat();
+        [
+            words(function),
+            parenthesized([list, sign(Token::Comma), lambda].concat()),
+        ]
+        .concat()
+    };
+    let list = match condition {
+        [] => list.to_vec(),
+        [_, condition @ ..] => call("list_filter", list.to_vec(), condition),
+    };
+    Some(call("list_transform", list, value))
+}

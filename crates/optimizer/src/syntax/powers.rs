@@ -1,0 +1,95 @@
+//! `^` is XOR among integers, where it binds less tightly than `+`. Among other numbers it is a
+//! power, which binds more tightly than `*`. So how `a + b ^ 2` is grouped must wait for the types.
+
+use datafusion::arrow::datatypes::DataType;
+use datafusion::common::{DFSchema, internal_datafusion_err};
+use datafusion::error::Result;
+use datafusion::functions::expr_fn::power as power_of;
+use datafusion::logical_expr::{self as logical, ExprSchemable, Operator, binary_expr};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Value};
+
+use super::names::{binary, call, take, text};
+use crate::logical::cast;
+
+/// Its left operand is a struct of a chain's operands, with each operator as text between them.
+pub(super) const CHAIN: &str = "$chain";
+
+/// Takes an expression before its parts. The last `^` of a chain is at its top.
+pub(super) fn defer(expression: &mut Expr) {
+    if let Expr::BinaryOp {
+        op: BinaryOperator::BitwiseXor,
+        ..
+    } = expression
+    {
+        let mut parts = Vec::new();
+        flatten(take(expression), &mut parts);
+        let chain = BinaryOperator::Custom(CHAIN.into());
+        *expression = binary(call("struct", parts), chain, Expr::value(Value::Null));
+    }
+}
+
+fn flatten(expression: Expr, parts: &mut Vec<Expr>) {
+    use BinaryOperator::{BitwiseXor, Divide, Minus, Modulo, Multiply, Plus};
+    match expression {
+        Expr::BinaryOp {
+            left,
+            op: op @ (BitwiseXor | Plus | Minus | Multiply | Divide | Modulo),
+            right,
+        } => {
+            flatten(*left, parts);
+            parts.push(text(op.to_string()));
+            flatten(*right, parts);
+        }
+        operand => parts.push(operand),
+    }
+}
+
+pub(super) fn power(base: logical::Expr, exponent: logical::Expr) -> logical::Expr {
+    power_of(
+        cast(base, DataType::Float64),
+        cast(exponent, DataType::Float64),
+    )
+}
+
+/// Takes the parts of a chain.
+pub(super) fn group(parts: Vec<logical::Expr>, schema: &DFSchema) -> Result<logical::Expr> {
+    use Operator::{BitwiseXor, Divide, Minus, Modulo, Multiply, Plus};
+    let is_fraction = |part: &logical::Expr| {
+        let kind = part.get_type(schema);
+        kind.is_ok_and(|it| it.is_floating() || it.is_decimal())
+    };
+    let is_power = parts.iter().any(is_fraction);
+    let strength = |operator| match operator {
+        BitwiseXor if is_power => 3,
+        BitwiseXor => 0,
+        Plus | Minus => 1,
+        _ => 2,
+    };
+    let apply = |(left, operator), right| match operator {
+        BitwiseXor if is_power => power(left, right),
+        _ => binary_expr(left, operator, right),
+    };
+
+    let broken = || internal_datafusion_err!("a chain of operators is not whole");
+    let mut parts = parts.into_iter();
+    let mut waiting = Vec::new();
+    let mut last = parts.next().ok_or_else(broken)?;
+    while let Some(sign) = parts.next() {
+        let operator = match sign.as_literal().and_then(|it| it.try_as_str()?) {
+            Some("+") => Plus,
+            Some("-") => Minus,
+            Some("*") => Multiply,
+            Some("/") => Divide,
+            Some("%") => Modulo,
+            _ => BitwiseXor,
+        };
+        while let Some(left) = waiting.pop_if(|(_, it)| strength(*it) >= strength(operator)) {
+            last = apply(left, last);
+        }
+        waiting.push((last, operator));
+        last = parts.next().ok_or_else(broken)?;
+    }
+    Ok(waiting
+        .into_iter()
+        .rfold(last, |right, left| apply(left, right)))
+}
