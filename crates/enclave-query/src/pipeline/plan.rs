@@ -63,10 +63,11 @@ async fn of_sql(session: &Session, sql: &str) -> Result<(LogicalPlan, Granted)> 
                 .await);
         }
     };
+    let is_for_analyst = session.is_for_analyst();
+    let limits = limits::Limits { is_for_analyst };
     // Planning a `PIVOT` may read files.
     let disclosure = Disclosure::of_purpose(&session.purpose).under(&granted.execution.grant);
-    let planned =
-        async { Ok(plan_statement(&mut granted.state, statement, &limits::Limits).await?) };
+    let planned = async { Ok(plan_statement(&mut granted.state, statement, &limits).await?) };
     let (plan, notices) = disclosure.guard(planned.boxed()).await?;
     granted.notices.extend(notices);
     Ok((plan, granted))

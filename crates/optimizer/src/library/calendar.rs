@@ -46,7 +46,7 @@ pub(super) const FORMS: &[Form] = &[
         "time_bucket(width INTERVAL, day DATE, origin DATE?) DATE",
         "The start of its bucket. Buckets start on 2000-01-03, a Monday, or for months on 2000-01-01.",
         |row| {
-            let midnight = |row: &Row, at| Ok(row.date(at)?.and_time(NaiveTime::MIN));
+            let midnight = |row: &Row, at| row.date(at).map(|it| it.and_time(NaiveTime::MIN));
             let origin = row.given(2, midnight).transpose()?;
             bucket(row.interval(0), midnight(row, 1)?, origin).map(|it| date(it.date()))
         },
@@ -166,9 +166,7 @@ fn difference(end: i64, start: i64) -> Result<i64> {
 
 /// By how much clocks were put forward between the second and third arguments, where that counts.
 fn clock_change(row: &Row, unit: i64) -> Result<i64> {
-    let offset = |at| {
-        Ok::<_, datafusion::error::DataFusionError>(row.instant(at)?.offset().local_minus_utc())
-    };
+    let offset = |at| row.instant(at).map(|it| it.offset().local_minus_utc());
     Ok(i64::from(unit < DAY) * i64::from(offset(2)? - offset(1)?) * SECOND)
 }
 

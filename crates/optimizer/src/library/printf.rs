@@ -10,6 +10,9 @@ use regex::{Captures, Regex};
 use super::form::Form;
 use super::row::Row;
 
+/// A template can repeat a value without end.
+const MAX_OUTPUT: usize = 1 << 20;
+
 pub(super) const FORMS: &[Form] = &[
     Form::new(
         "printf(template TEXT, value ANY...) TEXT",
@@ -69,6 +72,9 @@ fn fill(row: &Row, syntax: &Regex) -> Result<ScalarValue> {
         if found.name("escape").is_some() {
             output += &whole.as_str()[1..];
             continue;
+        }
+        if output.len() > MAX_OUTPUT {
+            return exec_err!("a template may be filled to {} MiB", MAX_OUTPUT >> 20);
         }
         let field = Field(found);
         let position = 1 + field.number("index").unwrap_or(next);

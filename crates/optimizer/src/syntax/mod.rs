@@ -49,6 +49,8 @@ const MAX_PIVOTS_WITHOUT_VALUES: usize = 8;
 pub trait Limits: Sync {
     /// Checks a statement before it is planned.
     fn check_statement(&self, statement: &ast::Statement) -> Result<()>;
+    /// Whether a `PIVOT` may take its values from the data.
+    fn may_name_columns_after_data(&self) -> bool;
     /// Checks a plan before it is optimized.
     fn check_plan(&self, plan: &LogicalPlan) -> Result<()>;
 }
@@ -115,6 +117,14 @@ async fn fill_pivots(
         let Some(queries) = pivot_values::queries(statement)? else {
             return Ok(());
         };
+        // A view would keep today's values, and drop later ones without a word.
+        if !limits.may_name_columns_after_data()
+            || matches!(statement, ast::Statement::CreateView(_))
+        {
+            return plan_err!(
+                "in a view, an approved query or a delivery, a PIVOT must list its values with IN"
+            );
+        }
         let mut results = Vec::new();
         for query in queries {
             let logical = plan(state, Statement::Statement(Box::new(query)), limits).await?;

@@ -6,7 +6,7 @@ use datafusion::common::{DFSchema, internal_datafusion_err};
 use datafusion::error::Result;
 use datafusion::functions::expr_fn::power as power_of;
 use datafusion::logical_expr::{self as logical, ExprSchemable, Operator, binary_expr};
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Value};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, FunctionArguments, Value};
 
 use super::names::{binary, call, take, text};
 use crate::logical::cast;
@@ -25,6 +25,22 @@ pub(super) fn defer(expression: &mut Expr) {
         flatten(take(expression), &mut parts);
         let chain = BinaryOperator::Custom(CHAIN.into());
         *expression = binary(call("struct", parts), chain, Expr::value(Value::Null));
+    }
+}
+
+/// How much deeper an expression makes a plan's, at most.
+pub(super) fn levels(expression: &Expr) -> usize {
+    match expression {
+        Expr::BinaryOp {
+            left,
+            op: BinaryOperator::Custom(_),
+            ..
+        } if let Expr::Function(chain) = &**left
+            && let FunctionArguments::List(parts) = &chain.args =>
+        {
+            parts.args.len()
+        }
+        _ => 1,
     }
 }
 

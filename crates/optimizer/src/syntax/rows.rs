@@ -11,7 +11,7 @@ use super::names::{alias, balanced, binary, quoted};
 use super::templates::{self, Copier, only, select};
 
 /// Each value of an ordered comparison makes it one level deeper.
-const MAX_VALUES: usize = 32;
+const MAX_VALUES: usize = 100;
 
 /// Takes an expression whose parts have been rewritten.
 pub(super) fn compare(test: &mut Expr, copier: &Copier) -> Result<()> {
@@ -31,11 +31,15 @@ pub(super) fn compare(test: &mut Expr, copier: &Copier) -> Result<()> {
             list,
             negated,
         } if let Expr::Tuple(row) = &**expr => {
-            let each = list.iter().map(|other| match other {
-                Expr::Tuple(other) => equal(row, other, copier),
-                _ => not_impl_err!("a row IN a list of anything but rows"),
-            });
-            (balanced(each.collect::<Result<_>>()?, &Or), *negated)
+            let mut each = Vec::new();
+            for other in list {
+                // A struct is a value like any other.
+                let Expr::Tuple(other) = other else {
+                    return Ok(());
+                };
+                each.push(equal(row, other, copier)?);
+            }
+            (balanced(each, &Or), *negated)
         }
         Expr::InSubquery {
             expr,
@@ -101,10 +105,8 @@ fn pairs<'a>(
     left: &'a [Expr],
     right: &'a [Expr],
 ) -> Result<impl DoubleEndedIterator<Item = (&'a Expr, &'a Expr)>> {
-    if left.len() != right.len() || left.len() > MAX_VALUES {
-        return plan_err!(
-            "rows that are compared must have as many values, and at most {MAX_VALUES}"
-        );
+    if left.len() != right.len() {
+        return plan_err!("rows that are compared must have as many values");
     }
     Ok(left.iter().zip(right))
 }
@@ -128,6 +130,9 @@ fn ordered(
     copier: &Copier,
 ) -> Result<Expr> {
     use BinaryOperator::{And, Eq, Gt, Lt, LtEq, Or};
+    if left.len() > MAX_VALUES {
+        return plan_err!("rows that are put in order may have {MAX_VALUES} values");
+    }
     let strict = if matches!(operator, Lt | LtEq) {
         Lt
     } else {

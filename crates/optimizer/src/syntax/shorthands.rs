@@ -155,11 +155,12 @@ fn like_any(test: &mut Expr, copier: &Copier) -> Result<()> {
         return Ok(());
     };
     *any = false;
-    let patterns = match take(pattern) {
-        Expr::Nested(list) if let Expr::Array(list) = *list => list.elem,
-        Expr::Tuple(patterns) => patterns,
+    let patterns = match &**pattern {
+        Expr::Nested(list) if let Expr::Array(list) = &**list => list.elem.clone(),
+        Expr::Tuple(patterns) => patterns.clone(),
         _ => return not_impl_err!("LIKE ANY of anything but a list that is written out"),
     };
+    take(pattern);
     let mut each = Vec::new();
     for new in patterns {
         let mut one = copier.copy(test)?;

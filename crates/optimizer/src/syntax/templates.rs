@@ -1,10 +1,11 @@
 //! Syntax that is written as SQL with holes, and the bound on what is copied into those.
 
 use std::cell::Cell;
+use std::fmt::{self, Debug, Write};
 use std::ops::ControlFlow;
 
-use datafusion::common::plan_err;
-use datafusion::error::Result;
+use datafusion::common::plan_datafusion_err;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::Volatility;
 use datafusion::sql::sqlparser::ast::{
@@ -14,18 +15,21 @@ use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::{Span, Tokenizer};
 
-use super::names::{bare, each_expression, take};
+use super::names::{bare, each_expression, finish, take};
+use super::powers;
+use crate::cancellation;
 
-/// The parts of expressions that one statement's rewrites may copy, and the depth of one copy.
-const MAX_COPIED: usize = 100_000;
+/// The size of all that one statement's rewrites may copy, and the depth of one copy.
+const MAX_COPIED_BYTES: usize = 32 << 20;
 const MAX_COPIED_DEPTH: usize = 200;
 
 /// Makes every copy of an expression, since one in another would double at each level.
 pub(super) struct Copier<'a> {
     pub(super) state: &'a SessionState,
-    copied: Cell<usize>,
+    bytes: Cell<usize>,
 }
 
+/// Looks at what is to be copied.
 struct Measure<'a> {
     copier: &'a Copier<'a>,
     depth: usize,
@@ -33,19 +37,20 @@ struct Measure<'a> {
 
 impl<'a> Copier<'a> {
     pub(super) fn new(state: &'a SessionState) -> Self {
-        let copied = Cell::new(0);
-        Self { state, copied }
+        let bytes = Cell::new(0);
+        Self { state, bytes }
     }
 
-    pub(super) fn copy<T: Visit + Clone>(&self, syntax: &T) -> Result<T> {
+    pub(super) fn copy<T: Visit + Clone + Debug>(&self, syntax: &T) -> Result<T> {
+        cancellation::check()?;
         let mut measure = Measure {
             copier: self,
             depth: 0,
         };
-        match syntax.visit(&mut measure) {
-            ControlFlow::Continue(()) => Ok(syntax.clone()),
-            ControlFlow::Break(cause) => plan_err!("{cause}"),
-        }
+        finish(syntax.visit(&mut measure))?;
+        // A tree takes about as much memory as it does text, with every field written out.
+        write!(measure, "{syntax:?}").map_err(|_| too_large())?;
+        Ok(syntax.clone())
     }
 
     /// Puts each value wherever the template has its name. An analyst's names have a place in the
@@ -76,33 +81,46 @@ impl<'a> Copier<'a> {
     }
 }
 
-impl Visitor for Measure<'_> {
-    type Break = String;
+fn too_large() -> DataFusionError {
+    plan_datafusion_err!(
+        "with its aliases, functions and rows written out, the statement is over the limit of {} MiB \
+         of copies, {MAX_COPIED_DEPTH} deep",
+        MAX_COPIED_BYTES >> 20
+    )
+}
 
-    fn pre_visit_expr(&mut self, part: &Expr) -> ControlFlow<String> {
-        let Copier { state, copied } = self.copier;
-        self.depth += 1;
-        copied.set(copied.get() + 1);
-        if copied.get() > MAX_COPIED || self.depth > MAX_COPIED_DEPTH {
-            return ControlFlow::Break(format!(
-                "with its aliases and functions written out, the statement is over the limit of \
-                 {MAX_COPIED} copied terms, {MAX_COPIED_DEPTH} deep"
-            ));
+impl Write for Measure<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.copier.bytes.update(|bytes| bytes + text.len());
+        match self.copier.bytes.get() {
+            ..=MAX_COPIED_BYTES => Ok(()),
+            _ => Err(fmt::Error),
+        }
+    }
+}
+
+impl Visitor for Measure<'_> {
+    type Break = DataFusionError;
+
+    fn pre_visit_expr(&mut self, part: &Expr) -> ControlFlow<DataFusionError> {
+        self.depth += powers::levels(part);
+        if self.depth > MAX_COPIED_DEPTH {
+            return ControlFlow::Break(too_large());
         }
         if let Expr::Function(call) = part
-            && let Some(function) =
-                bare(&call.name).and_then(|it| state.scalar_functions().get(&it))
+            && let Some(name) = bare(&call.name)
+            && let Some(function) = self.copier.state.scalar_functions().get(&name)
             && function.signature().volatility == Volatility::Volatile
         {
-            return ControlFlow::Break(format!(
+            return ControlFlow::Break(plan_datafusion_err!(
                 "{call} would be computed twice there, with two results: give it a column in a subquery"
             ));
         }
         ControlFlow::Continue(())
     }
 
-    fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<String> {
-        self.depth -= 1;
+    fn post_visit_expr(&mut self, part: &Expr) -> ControlFlow<DataFusionError> {
+        self.depth -= powers::levels(part);
         ControlFlow::Continue(())
     }
 }

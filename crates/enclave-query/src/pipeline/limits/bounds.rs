@@ -24,6 +24,8 @@ pub(super) const MAX_DOUBLING: usize = 12;
 pub(super) const MAX_QUANTIFIERS: usize = 3;
 /// Steps of types and subscripts, over which the parser recurses with no limit of its own.
 pub(super) const MAX_NESTED_TYPES: usize = 200;
+/// Operators whose left operand the parser copies.
+pub(super) const MAX_COPYING: usize = 100;
 /// The type that `arrow_cast` is given as text, in bytes.
 pub(super) const MAX_TYPE_TEXT: usize = 1000;
 /// Views and temporary tables in one session.

@@ -15,12 +15,19 @@ pub(super) use self::syntax::check as check_syntax;
 pub(super) use self::tokens::check as check_text;
 
 /// The same limits, for a statement that the optimizer has translated, and for its plan.
-pub(super) struct Limits;
+pub(super) struct Limits {
+    pub(super) is_for_analyst: bool,
+}
 
 impl enclave_query_optimizer::Limits for Limits {
     fn check_statement(&self, statement: &Statement) -> Result<()> {
         check_syntax(statement)?;
         Ok(tokens::check_shape(&statement.to_string())?)
+    }
+
+    /// The result of an approved query, or of a delivery, would not be all that the grant lets out.
+    fn may_name_columns_after_data(&self) -> bool {
+        self.is_for_analyst
     }
 
     fn check_plan(&self, plan: &LogicalPlan) -> Result<()> {

@@ -110,7 +110,7 @@ impl Visitor for Shape {
                 MAX_TYPE_TEXT,
             ));
         }
-        self.depth += 1;
+        self.depth += levels(expression);
         self.quantifiers += usize::from(quantifies_a_list(expression));
         within([
             (
@@ -127,9 +127,17 @@ impl Visitor for Shape {
     }
 
     fn post_visit_expr(&mut self, expression: &Expr) -> ControlFlow<Error> {
-        self.depth -= 1;
+        self.depth -= levels(expression);
         self.quantifiers -= usize::from(quantifies_a_list(expression));
         ControlFlow::Continue(())
+    }
+}
+
+/// The parser keeps the steps of `a.b[1].c` in a list, and the planner nests them.
+fn levels(expression: &Expr) -> usize {
+    match expression {
+        Expr::CompoundFieldAccess { access_chain, .. } => access_chain.len(),
+        _ => 1,
     }
 }
 

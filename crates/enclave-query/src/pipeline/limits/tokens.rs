@@ -7,11 +7,16 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, Tokenizer};
 use enclave_query_protocol::service::MAX_SQL;
 
-use super::bounds::{MAX_DOUBLING, MAX_NESTED_TYPES, MAX_NESTING, MAX_RELATIONS, MAX_RUN, require};
+use super::bounds::{
+    MAX_COPYING, MAX_DOUBLING, MAX_NESTED_TYPES, MAX_NESTING, MAX_RELATIONS, MAX_RUN, require,
+};
 use crate::Result;
 
-/// These chain across commas.
-const CHAINING: [Keyword; 5] = [
+/// These chain across commas, or have the parser look ahead to the end.
+const CHAINING: [Keyword; 8] = [
+    Keyword::ASOF,
+    Keyword::PIVOT,
+    Keyword::UNPIVOT,
     Keyword::UNION,
     Keyword::EXCEPT,
     Keyword::INTERSECT,
@@ -42,6 +47,7 @@ pub(super) fn check_shape(sql: &str) -> Result<()> {
     let mut open = Vec::<(usize, bool)>::new();
     let mut chained = 0;
     let mut unguarded = 0;
+    let mut copying = 0;
     let mut previous = &Token::EOF;
     for token in tokens
         .iter()
@@ -70,6 +76,7 @@ pub(super) fn check_shape(sql: &str) -> Result<()> {
                 )
                 | (.., Token::RBracket, Token::LBracket)
         ));
+        copying += usize::from(copies_its_operand(previous, token));
         previous = token;
         require([
             (open.len(), MAX_NESTING, "levels of nesting"),
@@ -81,9 +88,19 @@ pub(super) fn check_shape(sql: &str) -> Result<()> {
             (run, MAX_RUN, "tokens in one expression"),
             (chained, MAX_RELATIONS, "SELECTs and tables"),
             (unguarded, MAX_NESTED_TYPES, "nested types and subscripts"),
+            (copying, MAX_COPYING, "uses of **, ISNULL and NOTNULL"),
         ])?;
     }
     Ok(())
+}
+
+fn copies_its_operand(previous: &Token, token: &Token) -> bool {
+    match token {
+        Token::Word(word) => ["isnull", "notnull"]
+            .iter()
+            .any(|it| word.value.eq_ignore_ascii_case(it)),
+        _ => *previous == Token::Mul && *token == Token::Mul,
+    }
 }
 
 fn keyword(token: &Token) -> Keyword {

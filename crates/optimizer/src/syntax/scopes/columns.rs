@@ -1,6 +1,6 @@
 //! The columns that a clause can name.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use datafusion::arrow::datatypes::{DataType, Fields};
 use datafusion::error::Result;
@@ -176,6 +176,7 @@ impl Scope {
         }
         self.columns.retain(|it| it.role != Role::Hidden);
         let mut taken = HashSet::new();
+        let mut numbers = Numbers::default();
         for (index, column) in self.columns.iter_mut().enumerate() {
             if let Some(new) = renamed.get(index) {
                 column.name = normal(&new.name);
@@ -183,7 +184,7 @@ impl Scope {
             }
             if table.is_some() {
                 column.table.clone_from(&table);
-                column.name = unused(&column.name, |it| taken.contains(it));
+                column.name = numbers.unused(&column.name, |it| taken.contains(it));
                 taken.insert(column.name.clone());
             }
             column.role = Role::Plain;
@@ -192,11 +193,21 @@ impl Scope {
     }
 }
 
-/// `name`, or else the first of `name:1`, `name:2` and so on that is free.
-pub(super) fn unused(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let numbered = (1..).map(|number| format!("{name}:{number}"));
-    let mut candidates = [name.to_owned()].into_iter().chain(numbered);
-    candidates.find(|it| !is_taken(it)).unwrap_or_default()
+/// The last number that each name was given.
+#[derive(Default)]
+pub(super) struct Numbers(HashMap<String, usize>);
+
+impl Numbers {
+    /// `name`, or else the next of `name:1`, `name:2` and so on that is free.
+    pub(super) fn unused(&mut self, name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+        let mut candidate = name.to_owned();
+        while is_taken(&candidate) {
+            let number = self.0.entry(name.to_owned()).or_default();
+            *number += 1;
+            candidate = format!("{name}:{number}");
+        }
+        candidate
+    }
 }
 
 /// It keeps its place in the statement.

@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{Expr, Ident, Query, VisitMut, VisitorMut};
 
 use super::columns::{Column, Match, Role, respell};
 use super::resolver::Resolver;
+use crate::cancellation;
 use crate::syntax::calls::is_aggregate;
 use crate::syntax::names::{finish, flow, normal, quoted};
 use crate::syntax::templates;
@@ -83,6 +84,7 @@ impl Names<'_, '_> {
             Expr::CompoundIdentifier(path) => &mut path[..],
             _ => return Ok(()),
         };
+        cancellation::check()?;
         let scopes = &self.resolver.scopes;
         if self.parameters.contains(&normal(&path[0])) || scopes.iter().any(|it| it.is_open) {
             return Ok(());
@@ -103,7 +105,13 @@ impl Names<'_, '_> {
                 (InAnyCase, None),
                 (InAnyCase, Some(1)),
             ],
-            _ => [
+            Clause::GroupBy => [
+                (Exactly, all),
+                (Exactly, None),
+                (InAnyCase, Some(1)),
+                (InAnyCase, None),
+            ],
+            Clause::Rows => [
                 (Exactly, all),
                 (InAnyCase, Some(1)),
                 (Exactly, None),

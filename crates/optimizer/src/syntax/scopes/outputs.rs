@@ -12,9 +12,10 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::Span;
 use regex::Regex;
 
-use super::columns::{Column, Match, Role, Scope, unused};
+use super::columns::{Column, Match, Numbers, Role, Scope};
 use super::expressions::{Alias, Clause};
 use super::resolver::Resolver;
+use crate::cancellation;
 use crate::syntax::names::{bare, call_of, each_expression, mistake, normal, quoted};
 
 /// A select list, as far as it has been resolved.
@@ -25,6 +26,7 @@ pub(super) struct Outputs {
     /// The names that stand for several values.
     pub(super) ambiguous: Vec<String>,
     items: Vec<SelectItem>,
+    numbers: Numbers,
     /// For each name, the table of each column that has it, and whether that is an alias.
     taken: HashMap<String, Vec<(Option<String>, bool)>>,
 }
@@ -34,6 +36,7 @@ impl Resolver<'_> {
     pub(super) fn outputs(&mut self, items: &mut Vec<SelectItem>) -> Result<Outputs> {
         let mut outputs = Outputs::default();
         for item in std::mem::take(items) {
+            cancellation::check()?;
             match item {
                 SelectItem::UnnamedExpr(value) => self.value(value, None, &mut outputs)?,
                 SelectItem::ExprWithAlias { expr, alias } => {
@@ -205,7 +208,10 @@ impl Resolver<'_> {
         }
         for column in scope.columns {
             match (replaced.remove(&column.name), renamed.remove(&column.name)) {
-                (None, None) => outputs.add(column.clone(), column.reference(), false),
+                (None, None) => {
+                    let value = self.copier.copy(&column.reference())?;
+                    outputs.add(column, value, false)
+                }
                 (value, name) => {
                     let value = value.unwrap_or_else(|| column.reference());
                     outputs.add(Column::named(name.unwrap_or(column.name)), value, true);
@@ -284,7 +290,9 @@ impl Outputs {
                 self.ambiguous.push(column.name.clone());
             }
             column.table = None;
-            column.name = unused(&column.name, |it| self.taken.contains_key(it));
+            column.name = self
+                .numbers
+                .unused(&column.name, |it| self.taken.contains_key(it));
         }
         let entry = self.taken.entry(column.name.clone()).or_default();
         entry.push((column.table.clone(), is_alias));

@@ -66,13 +66,13 @@ impl Resolver<'_> {
         else {
             return not_impl_err!("a subquery, or an order, for the values of a PIVOT");
         };
-        if values.len() * totals.len() > MAX_COLUMNS + values.len() {
-            return plan_err!("a PIVOT may make {MAX_COLUMNS} columns");
-        }
         let suffixes = suffixes(totals);
         self.expressions(totals, Clause::Rows, &[])?;
         self.expressions(keys, Clause::Rows, &[])?;
         let groups = totals.pop_if(|it| call_of(&mut it.expr, GROUPS).is_some());
+        if values.len() * totals.len() > MAX_COLUMNS {
+            return plan_err!("a PIVOT may make {MAX_COLUMNS} columns");
+        }
         let groups: Vec<_> = match groups {
             Some(mut marked) => {
                 let groups = call_of(&mut marked.expr, GROUPS)
