@@ -39,6 +39,7 @@ SELECT count(DISTINCT carrier) AS carriers,
 FROM flights;
 
 -- What is the average delay of each airline?
+-- Unlike DuckDB, and as in PostgreSQL, a bare numeric is not first rounded to three places.
 SELECT a.name,
        COUNT(*) AS flights,
        ROUND(AVG(f.dep_delay)::numeric, 2) AS avg_dep_delay,
@@ -401,6 +402,7 @@ WINDOW w AS (ORDER BY month_start)
 ORDER BY month_start;
 
 -- What is the seven-day moving average of the daily delay?
+-- Unlike DuckDB, and as in PostgreSQL, a bare numeric is not first rounded to three places.
 WITH daily AS (
     SELECT month, day, avg(dep_delay) AS avg_delay FROM flights GROUP BY month, day
 )
@@ -825,6 +827,7 @@ GROUP BY origin
 ORDER BY origin;
 
 -- How concentrated is the competition to each big destination?
+-- Unlike DuckDB, and as in PostgreSQL, a bare numeric is not first rounded to three places.
 WITH shares AS (
     SELECT dest, carrier, count(*) AS n, count(*)::double precision / sum(count(*)) OVER (PARTITION BY dest) AS share
     FROM flights
@@ -890,6 +893,7 @@ WHERE list_contains(carriers, 'B6') AND list_contains(carriers, 'DL')
 ORDER BY dest;
 
 -- What were the five longest delays at each airport, in hours?
+-- Unlike DuckDB, and as in PostgreSQL, 1137 / 60.0 is exactly 18.95, and so rounds up.
 SELECT origin, [round(x / 60.0, 1) FOR x IN max(dep_delay, 5)] AS worst_hours
 FROM flights
 GROUP BY origin
@@ -1016,6 +1020,7 @@ GROUP BY origin
 ORDER BY origin;
 
 -- What columns and types has the flights table?
+-- Unlike DuckDB, it has three columns, and Arrow's names for types.
 DESCRIBE flights;
 
 -- Is there more than one weather report for any local hour?

@@ -8,7 +8,7 @@ SELECT time_hour::date, time_hour::time, count(*) FROM weather WHERE month = 1 A
 SELECT seats * 2 AS twice, twice + 1 AS more, more * twice FROM planes WHERE more > 800;
 SELECT seats + 1 AS seats, seats * 2 AS twice, twice FROM planes WHERE seats > 400;
 SELECT engines, count(*) AS n, n * 1.0 / sum(n) OVER () AS share FROM planes GROUP BY engines;
-SELECT 7 AS seven, seven + engines AS total, count(*) FROM planes GROUP BY seven, total;
+SELECT 7 AS seven, seven + engines AS total, count(*) FROM planes GROUP BY ALL;
 SELECT * RENAME (name AS airline) FROM airlines;
 SELECT a.* EXCLUDE (name), b.* REPLACE (lower(b.name) AS name), 1, 1 FROM airlines a JOIN airlines b USING (carrier);
 SELECT *, carrier FROM airlines a FULL JOIN (SELECT 'ZZ' AS carrier) b USING (carrier);
@@ -108,4 +108,19 @@ entropy(carrier), variance(distance), sem(air_time), geomean(distance), weighted
 SELECT count_if(seats > 0), arg_max(seats, year), mode(seats), quantile_disc(seats, 0.5), mad(seats), skewness(seats), entropy(seats), product(seats), group_concat(model) FROM planes WHERE seats < 0;
 SELECT faa, count_if(alt > 100) OVER w, arg_max(faa, lat) OVER w, quantile_disc(alt, 0.5) OVER w, first(alt) OVER w FROM airports WHERE tz = -10 WINDOW w AS (ORDER BY faa ROWS 2 PRECEDING);
 SELECT tz, quantile_disc(alt, 0.5) OVER (PARTITION BY tz), mode(dst) OVER () FROM airports;
-SELECT origin, sum(to_minutes(air_time)), avg(to_minutes(air_time)), median(distance), avg(time_hour - TIMESTAMP '2013-01-01 00:00:00') > INTERVAL '1 day' FROM flights WHERE dep_delay > 900 GROUP BY 1;
+SELECT origin, epoch(age(max(time_hour), DATE '2001-01-01')), median(distance), avg(time_hour - TIMESTAMP '2013-01-01 00:00:00') > INTERVAL '1 day' FROM flights WHERE dep_delay > 900 GROUP BY 1;
+SELECT carrier, percentile_cont(0.9) WITHIN GROUP (ORDER BY distance), percentile_cont(0.123456789) WITHIN GROUP (ORDER BY dep_delay DESC), histogram(origin) FROM flights WHERE day = 1 GROUP BY 1;
+SELECT faa, quantile_cont(alt, 0.9) OVER (PARTITION BY tz), quantile_cont(lat, 0.3) OVER w, mad(alt) OVER w FROM airports WHERE tz < -8 WINDOW w AS (ORDER BY faa ROWS BETWEEN 3 PRECEDING AND 1 PRECEDING);
+SELECT to_json(name), json_array(1, NULL, [true], {'a': 'b"'}), json_object('in', j, 'text', CAST(j AS TEXT)) FROM (SELECT name, json_object('k', carrier) AS j FROM airlines);
+SELECT json_group_array(x), json_group_object(k, x) FROM (VALUES ('a', 1), ('b', NULL)) t(k, x);
+SELECT list_value(1, 2), list_aggregate([1, 2], 'max'), struct_pack(a := 1), grouping_id(tz), date_part('dayofweek', DATE '2020-01-01') FROM airports GROUP BY ROLLUP (tz);
+
+-- Other spellings
+SELECT 1_000, code: faa, high: alt > 4_000.5, FROM airports WHERE faa IN ['DEN', 'JFK'];
+FROM airports WHERE alt > 9000 UNION ALL FROM airports QUALIFY rank() OVER (ORDER BY alt) = 1;
+SELECT count(*) FROM flights WHERE time_hour >= '2013-12-31 10:00' AND time_hour < TIMESTAMP '2013-12-31T12:30';
+SELECT -alt AS alt, lat AS lon, count(*) OVER () FROM airports a ORDER BY lon + 0, a.alt LIMIT 1;
+SELECT alt + 1 AS next FROM airports ORDER BY -next LIMIT 1;
+SELECT tailnum, n FROM planes, generate_series(1, engines) g(n) WHERE engines = 3;
+SELECT count(*), max(d) FROM generate_series((SELECT min(time_hour) FROM weather), (SELECT max(time_hour) FROM weather), INTERVAL '1 day') g(d);
+SELECT carrier, word, n FROM airlines, unnest(string_split(name, ' ')) WITH ORDINALITY t(word, n);

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use datafusion::arrow::datatypes::{DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType};
 use datafusion::common::{Column, DFSchema, ScalarValue, not_impl_err};
 use datafusion::error::Result;
+use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::average::avg_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
@@ -20,6 +21,7 @@ use datafusion::logical_expr::{
 };
 
 use crate::functions::{Extreme, QUOTIENT, Sum};
+use crate::library;
 use crate::logical::{cast, columns, project};
 use crate::types::{QUOTIENT_PLACES, digits};
 
@@ -149,6 +151,10 @@ fn formula(
         },
         _ => return Ok(None),
     };
+    if function.name() == "percentile_cont" {
+        let kind = call.get_type(schema)?;
+        return Ok(Some(cast(percentile(call, column_of), kind)));
+    }
     let [argument] = &arguments[..] else {
         return Ok(None);
     };
@@ -181,6 +187,25 @@ fn formula(
         }
     }
     Ok(None)
+}
+
+/// DataFusion cuts the weight between two values to six places.
+fn percentile(mut call: Expr, column_of: &mut dyn FnMut(Expr) -> Expr) -> Expr {
+    const STATISTIC: &str = "list_quantile_cont";
+    match &mut call {
+        Expr::AggregateFunction(AggregateFunction { func, params }) => {
+            let is_descending = params.order_by.drain(..).any(|key| !key.asc);
+            let fraction = params.args.split_off(1);
+            *func = array_agg_udaf();
+            let arguments = [vec![column_of(call)], fraction, vec![lit(is_descending)]];
+            return library::call(STATISTIC, arguments.concat());
+        }
+        Expr::WindowFunction(window) => {
+            window.fun = WindowFunctionDefinition::AggregateUDF(library::of_frame(STATISTIC));
+        }
+        _ => {}
+    }
+    column_of(call)
 }
 
 fn with_function(mut call: Expr, function: Arc<AggregateUDF>, argument: Expr) -> Expr {

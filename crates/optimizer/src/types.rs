@@ -51,7 +51,7 @@ pub(crate) const SQL_NAMES: [(&str, &str); 22] = [
     ("Int32", "INTEGER"),
     ("Int64", "BIGINT"),
     ("Interval", "INTERVAL"),
-    ("LargeUtf8", "TEXT"),
+    ("LargeUtf8", "JSON"),
     ("Time64", "TIME"),
     ("Timestamp", "TIMESTAMP"),
     ("UInt8", "UTINYINT"),

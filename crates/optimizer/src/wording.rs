@@ -54,7 +54,7 @@ const RULES: &[(&str, &str)] = &[
         "$1 does not take ($2)",
     ),
     (
-        r"(?s)^Function '(\w+)' user-defined coercion failed.*",
+        r"(?s).*?Function '(\w+)' (?:user-defined coercion failed|failed to match any).*",
         "$1 does not take these types",
     ),
     (
@@ -64,6 +64,12 @@ const RULES: &[(&str, &str)] = &[
     (
         r"^Cannot (?:infer common argument type|coerce arithmetic expression|get result type) (?:for [a-z ]+ operation )?(.*?)(?: to valid types|: .*)?$",
         "there is no operator for $1",
+    ),
+    (r"^External error: ", ""),
+    (r"(?s)^Failed to coerce arguments to satisfy a call to '(\w+)' function: coercion from (.*?) to the signature.*", "$1 does not take ($2)"),
+    (
+        r"(?s)^not supported: Physical plan does not support logical expression Window.*",
+        "a window function cannot stand there: filter by it with QUALIFY",
     ),
     (
         r"(?s)Unsupported ast node.*",
@@ -75,6 +81,7 @@ const RULES: &[(&str, &str)] = &[
     ),
     (r#"\bUtf8(?:View)?\("(.*?)"\)"#, "'$1'"),
     (r"\b(?:U?Int|Float)\d+\((-?[0-9.]+)\)", "$1"),
+    (r"^not supported: Unsupported ", "not supported: "),
     (r"\$in_full", ""),
     (r"\$divided|\$times", "arithmetic with an interval"),
     (r"\$(?:try_)?(json|uuid)\b", "a cast to $1"),
@@ -94,7 +101,7 @@ pub fn explain(error: &DataFusionError) -> (String, Option<Place>) {
         let places = [
             r" at Line: (?<line>\d+), Column: (?<column>\d+)$",
             r"(?<end>found: EOF)$",
-            r"argument types '(?<call>\w+)\(",
+            r"(?:argument types|Function|call to) '(?<call>\w+)",
         ];
         Regex::new(&places.join("|")).expect("a valid pattern")
     });
@@ -157,7 +164,10 @@ fn of_columns(error: &SchemaError, place: Option<Place>) -> (String, Option<Plac
                 Some(_) => it.quoted_flat_name(),
                 None => Column::from_name(&it.name).quoted_flat_name(),
             };
-            let hint = nearest(&name, others.map(spelled));
+            let hint = match valid_fields[..] {
+                [] => ", where no table is read".to_owned(),
+                _ => nearest(&name, others.map(spelled)),
+            };
             (
                 reworded(format!("there is no column named {name}")) + &hint,
                 at(field),

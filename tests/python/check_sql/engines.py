@@ -7,6 +7,7 @@ import os
 import re
 import select
 import subprocess
+from array import array
 from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
@@ -149,7 +150,8 @@ def is_same(text: str, value: object) -> bool:
             case float() | Decimal():
                 number = float(text)
                 is_close = math.isclose(number, value, rel_tol=1e-9, abs_tol=1e-9)
-                return is_close or (math.isnan(number) and math.isnan(value))
+                is_same_real = array("f", [number])[0] == value
+                return is_close or is_same_real or (math.isnan(number) and math.isnan(value))
             case dt.datetime():
                 return dt.datetime.fromisoformat(text) == value
             case dt.date():

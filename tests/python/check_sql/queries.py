@@ -116,7 +116,7 @@ ADDED = {
         "date_add(CAST({time} AS TIMESTAMP(6)), INTERVAL '-1' HOUR * length({text}))",
         "(CAST({time} AS TIMESTAMP(6)) - INTERVAL (length({text})) MINUTE)",
         "time_bucket(INTERVAL '{width}', {time})",
-        "strptime(strftime({time}, '%m/%d %H'), '%m/%d %H')",
+        "strptime(strftime({time}, '2024 %m/%d %H'), '%Y %m/%d %H')",
     ],
     "truth": ["regexp_matches({text}, '^a')", "regexp_full_match({text}, 'a|ab')", "isfinite({float})"],
 }

@@ -15,6 +15,9 @@ from engines import Enclave, Oracle, agree
 from tables import run_command
 
 TABLES = ["airlines", "airports", "flights", "planes", "weather"]
+# A comment that starts so says why a statement's answer is not DuckDB's.
+BY_DESIGN = "-- Unlike DuckDB,"
+PASSING = {"agree", "differ by design"}
 
 
 def read(name: str) -> pa.Table:
@@ -34,8 +37,10 @@ def check(path: Path, oracle: Oracle, enclave: Enclave) -> collections.Counter[s
             outcome = "refused by DuckDB" if expected.error else "failed" if found.is_bug else "refused"
         else:
             outcome = "agree" if agree(found.rows, expected.rows) else "different"
+        if outcome == "different" and BY_DESIGN in sql:
+            outcome = "differ by design"
         counts[outcome] += 1
-        if outcome != "agree":
+        if outcome not in PASSING:
             both = f"{sorted(found.rows)[:3]}\n# DuckDB: {sorted(expected.rows, key=str)[:3]}"
             print(f"{sql.strip()}\n# {outcome}: {expected.error or found.error or both}\n", flush=True)
     return counts
@@ -46,7 +51,6 @@ def main() -> int:
     parser.add_argument("command", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("probe", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("files", type=Path, nargs="+", help="each statement ends a line with a semicolon")
-    parser.add_argument("--refusals", type=int, default=0, help="how many of each file's may be refused")
     arguments = parser.parse_args()
 
     tables = {name: read(name) for name in TABLES}
@@ -62,7 +66,7 @@ def main() -> int:
         for path in arguments.files:
             counts = check(path, oracle, enclave)
             print(f"{path.name}: {dict(counts)}")
-            is_passed &= counts["agree"] + min(counts["refused"], arguments.refusals) == counts.total()
+            is_passed &= counts.keys() <= PASSING
         enclave.close()
     return 0 if is_passed else 1
 

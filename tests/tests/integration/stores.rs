@@ -104,7 +104,12 @@ fn whole_life(store: &Store, other_form: &str) {
     }
     run(&["drop", "u"]).success();
     run(&["gc", "--grace", "0s"]).success();
-    assert_eq!(runtime.block_on(storage.list(&access.url)).unwrap(), []);
+    // A file that was once adopted is the owner's to remove.
+    let left = runtime.block_on(storage.list(&access.url)).unwrap();
+    assert_eq!(
+        left.iter().map(|it| it.size).collect::<Vec<_>>(),
+        [file.size]
+    );
     assert!(proxy.injected().refused > 0 && proxy.injected().cut > 0);
 }
 

@@ -18,7 +18,7 @@ use datafusion::error::Result;
 use datafusion::functions::datetime::date_trunc;
 use datafusion::logical_expr::expr::{ScalarFunction, WindowFunctionDefinition};
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, lit};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, TryCast, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use self::common_type::{Operands, compared};
@@ -80,6 +80,12 @@ fn choose_types(part: &mut Expr, operands: &Operands) -> Result<()> {
         }
         Expr::Cast(cast) if matches!(cast.field.data_type(), DataType::Date32) => {
             times::spare_nanoseconds(&mut cast.expr, operands.schema)
+        }
+        Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field })
+            if matches!(field.data_type(), DataType::Timestamp(..)) =>
+        {
+            times::add_seconds(expr);
+            Ok(())
         }
         Expr::TryCast(cast) if cast.field.data_type().is_string() => {
             uuids::spell(&mut cast.expr, operands.schema)
@@ -159,6 +165,13 @@ fn choose_functions(mut part: Expr, schema: &DFSchema) -> Result<Expr> {
                 replace(places, |places| {
                     as_literal(&places).unwrap_or_else(|| unrelated(places))
                 });
+            }
+        }
+        Expr::ScalarFunction(call) if call.func.name() == "date_part" => {
+            if let [field, time] = &mut call.args[..]
+                && let Some(seconds) = times::prepare_part(field, time, schema)?
+            {
+                return Ok(seconds);
             }
         }
         Expr::ScalarFunction(call) if call.func == date_trunc() => {

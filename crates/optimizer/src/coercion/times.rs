@@ -10,9 +10,10 @@ use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::error::Result;
 use datafusion::functions::datetime::date_trunc;
-use datafusion::logical_expr::{Expr, ExprSchemable, Operator};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, lit};
 
 use crate::functions::DATE_TRUNC;
+use crate::library;
 use crate::logical::{any_part, cast, replace};
 
 pub(super) fn unify(
@@ -37,6 +38,7 @@ pub(super) fn unify(
         return Ok(());
     }
 
+    operands.iter_mut().for_each(|operand| add_seconds(operand));
     let zone = types.iter().find_map(|kind| match kind {
         DataType::Timestamp(_, zone) => zone.clone(),
         _ => None,
@@ -156,4 +158,39 @@ pub(super) fn spare_nanoseconds(operand: &mut Expr, schema: &DFSchema) -> Result
         _ => {}
     }
     Ok(())
+}
+
+/// For a literal that is to be a timestamp. Arrow does not read `2024-02-29 10:30`.
+pub(super) fn add_seconds(operand: &mut Expr) {
+    const MINUTES: usize = "2024-02-29 10:30".len();
+    if let Some((start, zone)) = text(operand).and_then(|it| it.split_at_checked(MINUTES))
+        && start.as_bytes()[MINUTES - 3] == b':'
+        && !zone.starts_with(':')
+    {
+        *operand = lit(format!("{start}:00{zone}"));
+    }
+}
+
+/// Takes the arguments of `date_part`. Returns what must stand in for the call, if anything.
+pub(super) fn prepare_part(
+    field: &mut Expr,
+    time: &mut Expr,
+    schema: &DFSchema,
+) -> Result<Option<Expr>> {
+    let name = text(field).map(|it| it.trim_matches('\'').to_lowercase());
+    match (name.as_deref(), time.get_type(schema)?) {
+        (Some("dayofmonth"), _) => *field = lit("day"),
+        (Some("dayofweek" | "weekday"), _) => *field = lit("dow"),
+        (Some("dayofyear"), _) => *field = lit("doy"),
+        (Some("weekofyear"), _) => *field = lit("week"),
+        // DataFusion's year has 360 days.
+        (Some("epoch"), DataType::Interval(_)) => {
+            return Ok(Some(library::call("$epoch", [std::mem::take(time)])));
+        }
+        (Some("epoch"), _) => {}
+        // Of a difference of timestamps it gives all the hours, and not those past the days.
+        (_, DataType::Duration(_)) => replace(time, |it| library::call("justify_hours", [it])),
+        _ => {}
+    }
+    Ok(None)
 }

@@ -2,21 +2,22 @@
 //! so one NaN or one large value spoils all later rows.
 
 use std::fmt::Debug;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray};
 use datafusion::arrow::datatypes::{
     ArrowNativeTypeOp, ArrowPrimitiveType, DataType, Decimal128Type, Decimal256Type, FieldRef,
     Float64Type, Int64Type, UInt64Type, i256,
 };
+use datafusion::common::types::{NativeType, logical_boolean, logical_int64};
 use datafusion::common::{ScalarValue, internal_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Documentation, GroupsAccumulator, ReversedUDAF,
-    Signature,
+    Accumulator, AggregateUDF, AggregateUDFImpl, Coercion, Documentation, GroupsAccumulator,
+    ReversedUDAF, Signature, TypeSignature, TypeSignatureClass, Volatility,
 };
 
 use super::arithmetic::within_precision;
@@ -111,7 +112,17 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn signature(&self) -> &Signature {
-        self.0.signature()
+        // The sum of truth values counts those that are true.
+        static WITH_TRUTH: LazyLock<Signature> = LazyLock::new(|| {
+            let [from, to] = [logical_boolean(), logical_int64()].map(TypeSignatureClass::Native);
+            let truth = Coercion::new_implicit(to, vec![from], NativeType::Int64);
+            let own = sum_udaf().signature().type_signature.clone();
+            Signature::one_of(
+                vec![own, TypeSignature::Coercible(vec![truth])],
+                Volatility::Immutable,
+            )
+        });
+        &WITH_TRUTH
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {

@@ -42,6 +42,8 @@ pub(super) enum Kind {
     /// Any number, in its own type.
     Number,
     Text,
+    /// Text. As a result it has 64-bit offsets, which no stored text has, and so is known as JSON.
+    Json,
     Bytes,
     Uuid,
     Date,
@@ -55,6 +57,8 @@ pub(super) enum Kind {
     Texts,
     /// An item of the first argument.
     Item,
+    /// A number for each distinct item.
+    Counts,
 }
 
 impl Form {
@@ -115,6 +119,11 @@ impl Overload {
     pub(super) fn result(&self, types: &[DataType]) -> DataType {
         match (self.returns, types.first()) {
             (Kind::Item, Some(list)) => item(list).cloned().unwrap_or(DataType::Null),
+            (Kind::Counts, Some(list)) => {
+                let key = item(list).cloned().unwrap_or(DataType::Null);
+                DataType::Map(count_entries(key), false)
+            }
+            (Kind::Json, _) => DataType::LargeUtf8,
             (kind, _) => kind.read_as(&DataType::Null),
         }
     }
@@ -129,6 +138,14 @@ fn item(list: &DataType) -> Option<&DataType> {
     }
 }
 
+pub(super) fn count_entries(key: DataType) -> Arc<Field> {
+    let fields = vec![
+        Field::new("key", key, false),
+        Field::new("value", DataType::Int64, true),
+    ];
+    Arc::new(Field::new_struct("entries", fields, false))
+}
+
 fn list_of(item: DataType) -> DataType {
     DataType::List(Arc::new(Field::new_list_field(item, true)))
 }
@@ -141,7 +158,9 @@ impl Kind {
             "BIGINT" => Self::Integer,
             "DOUBLE" => Self::Double,
             "NUMBER" => Self::Number,
-            "TEXT" | "JSON" => Self::Text,
+            "TEXT" => Self::Text,
+            "JSON" => Self::Json,
+            "MAP" => Self::Counts,
             "BYTEA" => Self::Bytes,
             "UUID" => Self::Uuid,
             "DATE" => Self::Date,
@@ -172,7 +191,7 @@ impl Kind {
             | (Self::Timestamp, Timestamp(..))
             | (Self::Instant, Timestamp(_, Some(_)))
             | (Self::Interval, Interval(_) | Duration(_)) => true,
-            (Self::Text | Self::Timestamp | Self::Interval, _) => found.is_string(),
+            (Self::Text | Self::Json | Self::Timestamp | Self::Interval, _) => found.is_string(),
             (Self::List, _) => item(found).is_some(),
             (Self::Doubles, _) => item(found).is_some_and(|it| Self::Double.takes(it)),
             (Self::Texts, _) => item(found).is_some_and(|it| Self::Text.takes(it)),
@@ -184,13 +203,13 @@ impl Kind {
     pub(super) fn read_as(self, found: &DataType) -> DataType {
         match (self, found) {
             (_, DataType::Dictionary(_, values)) => self.read_as(values),
-            (Self::Any | Self::Number | Self::Item, _)
+            (Self::Any | Self::Number | Self::Item | Self::Counts, _)
             | (Self::Timestamp | Self::Instant, DataType::Timestamp(..)) => found.clone(),
             (Self::Boolean, _) => DataType::Boolean,
             (Self::Integer, _) => DataType::Int64,
             (Self::Double, _) => DataType::Float64,
-            (Self::Text, DataType::Utf8View) => DataType::Utf8View,
-            (Self::Text, _) => DataType::Utf8,
+            (Self::Text | Self::Json, DataType::Utf8View) => DataType::Utf8View,
+            (Self::Text | Self::Json, _) => DataType::Utf8,
             (Self::Bytes, DataType::Utf8View | DataType::BinaryView) => DataType::BinaryView,
             (Self::Bytes, _) => DataType::Binary,
             (Self::Uuid, _) => DataType::FixedSizeBinary(16),

@@ -33,6 +33,17 @@ pub(super) const FORMS: &[Form] = &[
         },
     ),
     Form::new(
+        "$epoch(length INTERVAL) DOUBLE",
+        "Its seconds. A year has 365.25 days.",
+        |row| {
+            let length = row.interval(0);
+            let days = 365.25 * f64::from(length.months / 12)
+                + 30.0 * f64::from(length.months % 12)
+                + f64::from(length.days);
+            Ok((86_400.0 * days + length.nanoseconds as f64 / 1e9).into())
+        },
+    ),
+    Form::new(
         "justify_hours(length INTERVAL) INTERVAL",
         "Makes a day of each 24 hours.",
         |row| {

@@ -11,7 +11,7 @@ use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::form::Form;
-use super::row::{Row, count, text, texts};
+use super::row::{Row, count, json, text, texts};
 
 /// Each step reads all that is below it.
 const MAX_STEPS: usize = 64;
@@ -40,7 +40,7 @@ pub(super) const FORMS: &[Form] = &[
     Form::new(
         "json_extract_path|jsonb_extract_path(json JSON, key TEXT...) JSON",
         "Follows several keys or indexes.",
-        |row| Ok(text(by_keys(row)?.map(compact))),
+        |row| Ok(json(by_keys(row)?.map(compact))),
     ),
     Form::new(
         "json_extract_path_text|jsonb_extract_path_text(json JSON, key TEXT...) TEXT",
@@ -48,7 +48,7 @@ pub(super) const FORMS: &[Form] = &[
         |row| as_text(by_keys(row)?),
     ),
     Form::new("$json_at(json JSON, keys TEXT[]) JSON", "`#>`.", |row| {
-        Ok(text(by_list(row)?.map(compact)))
+        Ok(json(by_list(row)?.map(compact)))
     }),
     Form::new(
         "$json_text_at(json JSON, keys TEXT[]) TEXT",
@@ -96,10 +96,10 @@ pub(super) const FORMS: &[Form] = &[
     ),
     Form::new("json(text TEXT) JSON", "Without its spaces.", as_json),
     Form::new("$json(text TEXT) JSON", "The cast.", |row| {
-        parse(row.text(0)).map(|_| row.text(0).into())
+        parse(row.text(0)).map(|_| json(Some(row.text(0))))
     }),
     Form::new("$try_json(text TEXT) JSON", "`TRY_CAST`.", |row| {
-        Ok(text(parse(row.text(0)).ok().map(|_| row.text(0))))
+        Ok(json(parse(row.text(0)).ok().map(|_| row.text(0))))
     }),
 ];
 
@@ -114,12 +114,12 @@ enum Step {
 #[derive(Default)]
 struct Members<'a>(Vec<(String, &'a RawValue)>);
 
-fn parse(text: &str) -> Result<&RawValue> {
+pub(super) fn parse(text: &str) -> Result<&RawValue> {
     serde_json::from_str(text).map_err(|error| exec_datafusion_err!("a value is not JSON: {error}"))
 }
 
 fn as_json(row: &Row) -> Result<ScalarValue> {
-    Ok(text(find(row)?.map(compact)))
+    Ok(json(find(row)?.map(compact)))
 }
 
 fn as_text(value: Option<&RawValue>) -> Result<ScalarValue> {
@@ -131,7 +131,7 @@ fn as_text(value: Option<&RawValue>) -> Result<ScalarValue> {
     }
 }
 
-fn compact(value: &RawValue) -> String {
+pub(super) fn compact(value: &RawValue) -> String {
     let mut is_in_string = false;
     let mut is_escaped = false;
     let is_kept = |&character: &char| {

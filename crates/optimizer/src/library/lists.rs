@@ -1,14 +1,18 @@
 //! Statistics of a list. With `array_agg` they make aggregates. All of them pass over nulls.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, ArrayRef, AsArray};
-use datafusion::arrow::compute::{SortOptions, partition, sort_limit};
+use datafusion::arrow::array::{
+    Array, ArrayRef, AsArray, Int64Array, MapArray, StructArray, UInt64Array,
+};
+use datafusion::arrow::buffer::OffsetBuffer;
+use datafusion::arrow::compute::{SortOptions, partition, sort_limit, take};
 use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::{ScalarValue, exec_err, not_impl_err};
 use datafusion::error::Result;
 
-use super::form::Form;
+use super::form::{Form, count_entries};
 use super::row::{Row, count};
 use crate::functions::canonical_floats;
 
@@ -41,10 +45,7 @@ pub(super) const FORMS: &[Form] = &[
         "The first item in order that has this fraction of them at or before it.",
         |row| {
             let items = sorted(row, row.given(2, Row::boolean) == Some(true))?;
-            let fraction = row.double(1);
-            if !(0.0..=1.0).contains(&fraction) {
-                return exec_err!("a quantile's fraction must be from 0 to 1, and not {fraction}");
-            }
+            let fraction = fraction(row)?;
             // As floats, 0.07 times 100 is just over 7.
             let rank = (fraction * items.len() as f64 * (1.0 - 2.0 * f64::EPSILON)).ceil();
             item(
@@ -52,6 +53,19 @@ pub(super) const FORMS: &[Form] = &[
                 (!items.is_empty()).then(|| rank.max(1.0) as usize - 1),
             )
         },
+    ),
+    Form::new(
+        "list_quantile_cont(list DOUBLE[], fraction DOUBLE, descending BOOLEAN?) DOUBLE",
+        "The same, between the two nearest items.",
+        |row| match row.given(2, Row::boolean) {
+            Some(true) => Ok(quantile(doubles(row), 1.0 - fraction(row)?).into()),
+            _ => Ok(quantile(doubles(row), fraction(row)?).into()),
+        },
+    ),
+    Form::new(
+        "list_histogram(list LIST) MAP",
+        "How often it has each item.",
+        histogram,
     ),
     Form::new("list_median(list DOUBLE[]) DOUBLE", "The median.", |row| {
         Ok(median(doubles(row)).into())
@@ -140,10 +154,44 @@ fn doubles(row: &Row) -> Vec<f64> {
         .collect()
 }
 
-fn median(mut numbers: Vec<f64>) -> Option<f64> {
-    numbers.sort_by(|a, b| a.is_nan().cmp(&b.is_nan()).then(a.total_cmp(b)));
-    let upper = *numbers.get(numbers.len() / 2)?;
-    Some(numbers[(numbers.len() - 1) / 2].midpoint(upper))
+fn fraction(row: &Row) -> Result<f64> {
+    match row.double(1) {
+        fraction @ 0.0..=1.0 => Ok(fraction),
+        other => exec_err!("a quantile's fraction must be from 0 to 1, and not {other}"),
+    }
+}
+
+fn median(numbers: Vec<f64>) -> Option<f64> {
+    quantile(numbers, 0.5)
+}
+
+fn quantile(mut numbers: Vec<f64>, fraction: f64) -> Option<f64> {
+    let order = |a: &f64, b: &f64| a.is_nan().cmp(&b.is_nan()).then(a.total_cmp(b));
+    let position = fraction * numbers.len().checked_sub(1)? as f64;
+    let (_, &mut lower, above) = numbers.select_nth_unstable_by(position as usize, order);
+    let upper = above.iter().copied().min_by(order).unwrap_or(lower);
+    Some(match position.fract() {
+        weight if weight == 0.0 || upper == lower => lower,
+        weight if (upper - lower).is_finite() => lower + weight * (upper - lower),
+        weight => lower * (1.0 - weight) + upper * weight,
+    })
+}
+
+fn histogram(row: &Row) -> Result<ScalarValue> {
+    let items = sorted(row, false)?;
+    let runs = runs(&items)?;
+    let entries = count_entries(items.data_type().clone());
+    let (DataType::Struct(fields), 1..) = (entries.data_type(), runs.len()) else {
+        return Ok(ScalarValue::Null);
+    };
+    let firsts = UInt64Array::from_iter_values(runs.iter().map(|run| run.start as u64));
+    let counts = Int64Array::from_iter_values(runs.iter().map(|run| run.len() as i64));
+    let columns = vec![take(&items, &firsts, None)?, Arc::new(counts)];
+    let pairs = StructArray::try_new(fields.clone(), columns, None)?;
+    let offsets = OffsetBuffer::from_lengths([runs.len()]);
+    Ok(ScalarValue::Map(
+        MapArray::try_new(entries, offsets, pairs, None, false)?.into(),
+    ))
 }
 
 /// How many numbers there are, and their central moment of this order in standard deviations.

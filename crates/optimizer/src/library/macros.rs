@@ -146,20 +146,16 @@ const AGGREGATES: &[Macro] = &[
         "array_to_string(array_agg(x) FILTER (WHERE x IS NOT NULL), separator)",
     ),
     aggregate("group_concat|listagg(x, separator=',')", "string_agg(x, separator)"),
-    Macro {
-        window_body: Some("(max(struct(k, x)) FILTER (WHERE x IS NOT NULL AND k IS NOT NULL))['c1']"),
-        ..aggregate(
-            "arg_max|argmax|max_by(x, k)",
-            "first_value(x ORDER BY k DESC) FILTER (WHERE x IS NOT NULL AND k IS NOT NULL)",
-        )
-    },
-    Macro {
-        window_body: Some("(min(struct(k, x)) FILTER (WHERE x IS NOT NULL AND k IS NOT NULL))['c1']"),
-        ..aggregate(
-            "arg_min|argmin|min_by(x, k)",
-            "first_value(x ORDER BY k) FILTER (WHERE x IS NOT NULL AND k IS NOT NULL)",
-        )
-    },
+    aggregate(
+        "arg_max|argmax|max_by(x, k)",
+        "first_value(x ORDER BY k DESC) FILTER (WHERE x IS NOT NULL AND k IS NOT NULL)",
+    )
+    .over("(max(struct(k, x)) FILTER (WHERE x IS NOT NULL AND k IS NOT NULL))['c1']"),
+    aggregate(
+        "arg_min|argmin|min_by(x, k)",
+        "first_value(x ORDER BY k) FILTER (WHERE x IS NOT NULL AND k IS NOT NULL)",
+    )
+    .over("(min(struct(k, x)) FILTER (WHERE x IS NOT NULL AND k IS NOT NULL))['c1']"),
     aggregate(
         "arg_max|argmax|max_by(x, k, n)",
         "array_slice(array_agg(x ORDER BY k DESC) FILTER (WHERE x IS NOT NULL AND k IS NOT NULL), 1, n)",
@@ -170,16 +166,27 @@ const AGGREGATES: &[Macro] = &[
     ),
     overload("max(x, n)", "arg_max(x, x, n)"),
     overload("min(x, n)", "arg_min(x, x, n)"),
-    aggregate("mode(x, descending=false)", "list_mode(array_agg(x), descending)"),
+    aggregate("mode(x, descending=false)", "list_mode(array_agg(x), descending)")
+        .over(r#""$list_mode"(x, descending)"#),
     aggregate(
         "percentile_disc|quantile_disc|quantile(x, fraction=0.5, descending=false)",
         "list_quantile_disc(array_agg(x), fraction, descending)",
+    )
+    .over(r#""$list_quantile_disc"(x, fraction, descending)"#),
+    aggregate("histogram(x)", "list_histogram(array_agg(x))"),
+    aggregate(
+        "json_agg|jsonb_agg|json_group_array(x)",
+        "json('[' || array_to_string(array_agg(coalesce(to_json(x), 'null')), ',') || ']')",
+    ),
+    aggregate(
+        "json_object_agg|json_group_object(k, x)",
+        "json('{' || array_to_string(array_agg(array_slice(json_object(k, x), 2, -2)), ',') || '}')",
     ),
     aggregate("approx_quantile(x, fraction)", "approx_percentile_cont(x, fraction)"),
     aggregate("approx_count_distinct(x)", "approx_distinct(x)"),
     aggregate("variance(x)", "var_samp(x)"),
     aggregate("sem(x)", "stddev_pop(x) / sqrt(count(x))"),
-    aggregate("mad(x)", "list_mad(array_agg(x))"),
+    aggregate("mad(x)", "list_mad(array_agg(x))").over(r#""$list_mad"(x)"#),
     aggregate("skewness(x)", "list_skewness(array_agg(x))"),
     aggregate("kurtosis(x)", "list_kurtosis(array_agg(x))"),
     aggregate("kurtosis_pop(x)", "list_kurtosis_pop(array_agg(x))"),
@@ -197,6 +204,13 @@ pub(crate) fn macros() -> impl Iterator<Item = &'static Macro> {
 }
 
 impl Macro {
+    const fn over(self, body: &'static str) -> Self {
+        Self {
+            window_body: Some(body),
+            ..self
+        }
+    }
+
     pub(crate) fn names(&self) -> impl Iterator<Item = &'static str> {
         form::names(self.usage)
     }

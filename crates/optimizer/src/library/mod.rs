@@ -5,9 +5,11 @@
 
 mod calendar;
 mod form;
+mod frames;
 mod hashes;
 mod intervals;
 mod json;
+mod json_values;
 mod lists;
 mod macros;
 mod markers;
@@ -27,9 +29,10 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::error::Result;
 use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::logical_expr::{Expr, ScalarUDF};
+use datafusion::logical_expr::{AggregateUDF, Expr, ScalarUDF};
 
 use self::form::{Form, Overload};
+use self::frames::OfFrame;
 pub(crate) use self::macros::{Macro, macros};
 pub(crate) use self::markers::{AS_OF, IN_FULL, Marker};
 use self::scalar::Scalar;
@@ -40,7 +43,7 @@ pub(crate) use self::uuid::is_uuid;
 const SECTIONS: [(&str, &[&[Form]]); 6] = [
     ("Text", &[text::FORMS, regular::FORMS, printf::FORMS]),
     ("Hashes and UUIDs", &[hashes::FORMS, uuid::FORMS]),
-    ("JSON", &[json::FORMS]),
+    ("JSON", &[json::FORMS, json_values::FORMS]),
     ("Numbers", &[numbers::FORMS]),
     (
         "Time",
@@ -76,6 +79,14 @@ pub(crate) fn register(state: &mut SessionState) -> Result<()> {
         let built_in = state.scalar_functions().get(*name).cloned();
         state.register_udf(Arc::new(Scalar::new(name, overloads, built_in).into()))?;
     }
+    for statistic in [
+        "list_mad",
+        "list_mode",
+        "list_quantile_cont",
+        "list_quantile_disc",
+    ] {
+        state.register_udaf(of_frame(statistic))?;
+    }
     for marker in [AS_OF, IN_FULL] {
         state.register_udf(Arc::new(Marker::new(marker).into()))?;
     }
@@ -84,7 +95,16 @@ pub(crate) fn register(state: &mut SessionState) -> Result<()> {
 
 /// A call of one of ours, whose name DataFusion does not have.
 pub(crate) fn call(name: &'static str, arguments: impl Into<Vec<Expr>>) -> Expr {
-    ScalarUDF::from(Scalar::new(name, &OVERLOADS[name], None)).call(arguments.into())
+    function(name).call(arguments.into())
+}
+
+/// One of our statistics of a list, as a function of a window's frame.
+pub(crate) fn of_frame(statistic: &'static str) -> Arc<AggregateUDF> {
+    Arc::new(OfFrame::new(function(statistic)).into())
+}
+
+fn function(name: &'static str) -> ScalarUDF {
+    Scalar::new(name, &OVERLOADS[name], None).into()
 }
 
 /// Every function that a statement can call, as `docs/sql.md` lists them.

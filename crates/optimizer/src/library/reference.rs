@@ -88,7 +88,11 @@ fn built_in<'a>(
     for name in state.higher_order_functions().keys() {
         add("with a lambda".into(), name);
     }
-    for name in state.aggregate_functions().keys() {
+    for name in state
+        .aggregate_functions()
+        .keys()
+        .filter(|it| !it.starts_with(PREFIX))
+    {
         add("aggregate".into(), name);
     }
     for name in state.window_functions().keys() {

@@ -193,6 +193,10 @@ pub(super) fn text(text: Option<impl Into<String>>) -> ScalarValue {
     ScalarValue::Utf8(text.map(Into::into))
 }
 
+pub(super) fn json(text: Option<impl Into<String>>) -> ScalarValue {
+    ScalarValue::LargeUtf8(text.map(Into::into))
+}
+
 pub(super) fn texts<T: AsRef<str>>(items: impl Iterator<Item = Option<T>>) -> ScalarValue {
     let items: StringArray = items.collect();
     let field = Arc::new(Field::new_list_field(DataType::Utf8, true));

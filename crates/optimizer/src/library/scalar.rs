@@ -13,7 +13,7 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{
-    ColumnarValue, DocSection, Documentation, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs,
+    ColumnarValue, DocSection, Documentation, Expr, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs,
     ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
@@ -104,6 +104,16 @@ impl ScalarUDFImpl for Scalar {
 
     fn aliases(&self) -> &[String] {
         self.built_in.as_ref().map_or(&[], |it| it.aliases())
+    }
+
+    fn schema_name(&self, arguments: &[Expr]) -> Result<String> {
+        match &self.built_in {
+            Some(function) => function.schema_name(arguments),
+            None => {
+                let names = arguments.iter().map(|it| it.schema_name().to_string());
+                Ok(format!("{}({})", self.name, names.collect::<Vec<_>>().join(",")))
+            }
+        }
     }
 
     fn signature(&self) -> &Signature {

@@ -22,7 +22,9 @@ mod precedence;
 mod refusals;
 mod rows;
 mod scopes;
+mod series;
 mod shorthands;
+mod sort_keys;
 mod templates;
 mod using;
 mod windows;
@@ -138,27 +140,42 @@ async fn fill_pivots(
 
 async fn plan(
     state: &SessionState,
-    statement: Statement,
+    mut statement: Statement,
     limits: &dyn Limits,
 ) -> Result<LogicalPlan> {
-    let attempt = async |mut statement: Statement, is_translated: bool| {
-        if let Some(statement) = innermost(&mut statement) {
-            match is_translated {
-                true => translate(statement, state, limits)?,
-                false => corrections::correct(statement, &Copier::new(state))?,
-            }
-            refusals::check(statement, state)?;
-            using::resolve(statement, state)?;
-            as_of::mark(statement)?;
+    for reading in readings(statement.clone(), state).unwrap_or_default() {
+        if let Ok(plan) = plan_as_it_is(state, reading).await {
+            return limits.check_plan(&plan).map(|()| plan);
         }
-        state.statement_to_plan(statement).await
-    };
-    let plan = match attempt(statement.clone(), false).await {
-        Ok(plan) => plan,
-        Err(_) => attempt(statement, true).await?,
-    };
-    limits.check_plan(&plan)?;
-    Ok(plan)
+    }
+    if let Some(statement) = innermost(&mut statement) {
+        translate(statement, state, limits)?;
+    }
+    let plan = plan_as_it_is(state, statement).await?;
+    limits.check_plan(&plan).map(|()| plan)
+}
+
+/// The corrected statement. Before it comes one that sorts by columns, where they may have the
+/// names of aliases.
+fn readings(mut statement: Statement, state: &SessionState) -> Result<Vec<Statement>> {
+    if let Some(statement) = innermost(&mut statement) {
+        corrections::correct(statement, &Copier::new(state))?;
+    }
+    let mut sorted = statement.clone();
+    let has_moved = innermost(&mut sorted).map(|it| sort_keys::move_to_outputs(it, state));
+    Ok(match has_moved.transpose()? {
+        Some(true) => vec![sorted, statement],
+        _ => vec![statement],
+    })
+}
+
+async fn plan_as_it_is(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    if let Some(statement) = innermost(&mut statement) {
+        refusals::check(statement, state)?;
+        using::resolve(statement, state)?;
+        as_of::mark(statement)?;
+    }
+    state.statement_to_plan(statement).await
 }
 
 fn translate(
@@ -170,6 +187,7 @@ fn translate(
     labels::name_outputs(statement);
     corrections::correct(statement, &copier)?;
     each_expression(statement, shorthands::unchain)?;
+    sort_keys::move_to_outputs(statement, state)?;
     scopes::resolve(statement, &copier)?;
     each_expression(statement, |part| {
         shorthands::write_out(part, &copier)?;

@@ -7,8 +7,8 @@ use datafusion::common::Diagnostic;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArgumentList, FunctionArguments, Ident, ObjectName, TableAlias, Value, VisitMut,
-    visit_expressions_mut,
+    FunctionArgumentList, FunctionArguments, Ident, ObjectName, TableAlias, Value, Visit, VisitMut,
+    visit_expressions, visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::tokenizer::Span;
 
@@ -147,4 +147,13 @@ pub(super) fn balanced(mut tests: Vec<Expr>, connective: &BinaryOperator) -> Exp
     }
     let right = balanced(tests.split_off(tests.len() / 2), connective);
     binary(balanced(tests, connective), connective.clone(), right)
+}
+
+/// Whether any expression in it passes `test`.
+pub(super) fn has_part(syntax: &impl Visit, test: impl Fn(&Expr) -> bool) -> bool {
+    let stop = |part: &Expr| match test(part) {
+        true => ControlFlow::Break(()),
+        false => ControlFlow::Continue(()),
+    };
+    visit_expressions(syntax, stop).is_break()
 }

@@ -1,12 +1,11 @@
 //! Tells the analyst where a statement would mean something else in PostgreSQL.
 
-use std::ops::ControlFlow;
-
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::error::Result;
 use datafusion::logical_expr::{self as logical, LogicalPlan, Operator};
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Statement, visit_expressions};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Statement};
 
+use super::names::has_part;
 use crate::logical::any_part;
 use crate::types::UTC;
 
@@ -17,19 +16,9 @@ const ZONE: &str = "AT TIME ZONE keeps a time's zone here, so its hour and its d
 
 /// `zone` is the session's.
 pub(super) fn of(statement: &Statement, plan: &LogicalPlan, zone: &str) -> Result<Vec<String>> {
-    let has = |test: &dyn Fn(&Expr) -> bool| {
-        let stop = |part: &Expr| {
-            if test(part) {
-                ControlFlow::Break(())
-            } else {
-                ControlFlow::Continue(())
-            }
-        };
-        visit_expressions(statement, stop).is_break()
-    };
     let is_utc = |zone: &str| ["UTC", UTC].contains(&zone.trim_matches('\''));
     let mut notices = Vec::new();
-    if has(&|it| {
+    if has_part(statement, |it| {
         matches!(
             it,
             Expr::BinaryOp {
@@ -41,8 +30,9 @@ pub(super) fn of(statement: &Statement, plan: &LogicalPlan, zone: &str) -> Resul
     {
         notices.push(XOR.to_owned());
     }
-    if has(
-        &|it| matches!(it, Expr::AtTimeZone { time_zone, .. } if !is_utc(&time_zone.to_string()) || !is_utc(zone)),
+    if has_part(
+        statement,
+        |it| matches!(it, Expr::AtTimeZone { time_zone, .. } if !is_utc(&time_zone.to_string()) || !is_utc(zone)),
     ) {
         notices.push(ZONE.to_owned());
     }

@@ -6,8 +6,8 @@ use datafusion::error::Result;
 use datafusion::functions::expr_fn::btrim;
 use datafusion::functions::expr_fn::starts_with;
 use datafusion::functions_nested::expr_fn::{array_has_any, string_to_array};
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{Expr, ExprSchemable, lit};
+use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use super::powers::{self, CHAIN};
@@ -18,6 +18,30 @@ use crate::library::call;
 pub(crate) struct Operators;
 
 impl ExprPlanner for Operators {
+    fn plan_field_access(
+        &self,
+        access: RawFieldAccessExpr,
+        schema: &DFSchema,
+    ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        Ok(match access.field_access {
+            GetFieldAccess::ListRange { start, stop, stride }
+                if *stride == lit(1_i64) && access.expr.get_type(schema).is_ok_and(|it| it.is_string()) =>
+            {
+                PlannerResult::Planned(call("array_slice", [access.expr, *start, *stop]))
+            }
+            _ => PlannerResult::Original(access),
+        })
+    }
+
+    fn plan_substring(&self, arguments: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
+        Ok(match &arguments[..] {
+            [_, Expr::Literal(pattern, _)] if pattern.data_type().is_string() => {
+                PlannerResult::Planned(call("substr", arguments))
+            }
+            _ => PlannerResult::Original(arguments),
+        })
+    }
+
     fn plan_binary_op(
         &self,
         binary: RawBinaryExpr,

@@ -215,6 +215,7 @@ impl Visitor for Refusals<'_> {
     fn pre_visit_expr(&mut self, expression: &Expr) -> Flow {
         match expression {
             Expr::Function(call) => self.check_call(call),
+            Expr::Collate { .. } => refuse([("COLLATE", true)]),
             Expr::Trim {
                 trim_characters: Some(sets),
                 ..
@@ -258,7 +259,13 @@ impl Refusals<'_> {
             || self.0.scalar_functions().contains_key(&name)
             || self.0.higher_order_functions().contains_key(&name)
             || ["make_map", "unnest", "unnest_outer"].contains(&name.as_str());
-        if !is_known && *args != FunctionArguments::None {
+        if is_window && !is_aggregate && over.is_none() {
+            return ControlFlow::Break(mistake(
+                format_args!("{name} needs OVER (...)"),
+                call.name.span(),
+            ));
+        }
+        if !is_known && matches!(args, FunctionArguments::List(_)) {
             return ControlFlow::Break(self.unknown(&call.name));
         }
         let (is_distinct, clauses) = match args {

@@ -4,10 +4,11 @@ use datafusion::common::not_impl_err;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, ArrayElemTypeDef, BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr,
-    FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Subscript, TimezoneInfo, UnaryOperator,
+    Function, FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident,
+    Subscript, TimezoneInfo, UnaryOperator, Value,
 };
 
-use super::names::{bare, binary, call, cast, number, take, text};
+use super::names::{bare, binary, call, cast, number, quoted, take, text};
 use super::templates::Copier;
 
 /// Takes apart `a.b.f(c)[1].d`, so that no field or function in it passes for a column.
@@ -56,18 +57,7 @@ fn step(value: Expr, access: AccessExpr) -> Result<Expr> {
             }
             return not_impl_err!(".{function}");
         }
-        (
-            value,
-            AccessExpr::Subscript(Subscript::Slice {
-                lower_bound,
-                upper_bound,
-                stride: None,
-            }),
-        ) => {
-            let first = lower_bound.unwrap_or_else(|| number(1));
-            let last = upper_bound.unwrap_or_else(|| number(-1));
-            return Ok(call("array_slice", vec![value, first, last]));
-        }
+        
         (value, AccessExpr::Dot(Expr::Identifier(field))) => (
             value,
             AccessExpr::Subscript(Subscript::Index {
@@ -120,13 +110,19 @@ pub(super) fn write_out(expression: &mut Expr, copier: &Copier) -> Result<()> {
             };
             *expression = call(&format!("to_{}s", unit.trim_end_matches('s')), vec![count]);
         }
-        Expr::Function(function) if bare(&function.name).as_deref() == Some("count") => {
-            if let FunctionArguments::List(list) = &mut function.args
-                && list.args.is_empty()
+        // In a window's frame, DataFusion takes only text.
+        Expr::Interval(interval) => {
+            if let Expr::Value(count) = &*interval.value
+                && let Value::Number(digits, _) = &count.value
             {
-                list.args
-                    .push(FunctionArg::Unnamed(FunctionArgExpr::Wildcard));
+                *interval.value = text(digits);
             }
+        }
+        Expr::Function(function)
+            if let Some(name) = bare(&function.name)
+                && !copier.state.scalar_functions().contains_key(&name) =>
+        {
+            rename_call(&name, function)
         }
         Expr::Like { any: true, .. } | Expr::ILike { any: true, .. } => {
             like_any(expression, copier)?
@@ -140,6 +136,43 @@ pub(super) fn write_out(expression: &mut Expr, copier: &Copier) -> Result<()> {
         _ => {}
     }
     Ok(())
+}
+
+/// The calls that no macro can stand for, since their arguments vary.
+fn rename_call(name: &str, function: &mut Function) {
+    let FunctionArguments::List(FunctionArgumentList { args, .. }) = &mut function.args else {
+        return;
+    };
+    let new = match (name, &args[..]) {
+        ("count", []) => return args.push(FunctionArg::Unnamed(FunctionArgExpr::Wildcard)),
+        ("grouping_id", _) => "grouping".to_owned(),
+        ("list_value" | "list_pack", _) => "make_array".to_owned(),
+        (
+            "list_aggregate" | "list_aggr",
+            [
+                _,
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(of))),
+            ],
+        ) => {
+            let new = format!("list_{}", of.clone().into_string().unwrap_or_default());
+            args.pop();
+            new
+        }
+        ("struct_pack", _) => {
+            let key_and_value = |argument| match argument {
+                FunctionArg::Named { name, arg, .. } => vec![text(name.value).into(), arg],
+                FunctionArg::Unnamed(arg) | FunctionArg::ExprNamed { arg, .. } => vec![arg],
+            };
+            *args = args
+                .drain(..)
+                .flat_map(key_and_value)
+                .map(FunctionArg::Unnamed)
+                .collect();
+            "named_struct".to_owned()
+        }
+        _ => return,
+    };
+    function.name = vec![quoted(&new)].into();
 }
 
 fn is_literal(value: &Expr) -> bool {

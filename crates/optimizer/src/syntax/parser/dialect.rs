@@ -80,6 +80,11 @@ impl Dialect for Analysts {
             .then(|| higher_order_call(parser, &name))
     }
 
+    /// `1_000` would otherwise be a 1 that is named `_000`.
+    fn supports_numeric_literal_underscores(&self) -> bool {
+        true
+    }
+
     fn is_delimited_identifier_start(&self, character: char) -> bool {
         GenericDialect.is_delimited_identifier_start(character)
     }

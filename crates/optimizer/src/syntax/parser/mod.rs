@@ -9,9 +9,8 @@ use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::sql::parser::{DFParserBuilder, Statement};
-use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use self::dialect::Analysts;
 pub(super) use self::pivot::{EACH_OF, GROUPS};
@@ -19,8 +18,13 @@ pub(super) use self::spellings::INNER;
 
 /// Parses one statement. The caller has bounded how deeply its parentheses nest.
 pub fn parse_statement(state: &SessionState, sql: &str) -> Result<Statement> {
-    let tokens = Tokenizer::new(&GenericDialect, sql).tokenize_with_location();
-    let tokens = tokens.map_err(ParserError::from)?;
+    let tokens = Tokenizer::new(&Analysts, sql).tokenize_with_location();
+    let mut tokens = tokens.map_err(ParserError::from)?;
+    for token in &mut tokens {
+        if let Token::Number(digits, _) = &mut token.token {
+            digits.retain(|it| it != '_');
+        }
+    }
     // What parses as it is, is never respelled: a table may well be named `pivot`.
     parse(state, tokens.clone()).or_else(|error| match tokens::nest(tokens) {
         Some(pieces) => parse(state, tokens::flatten(spellings::respell(pieces))),

@@ -21,6 +21,7 @@ const CLAUSES: [Keyword; 9] = {
 
 pub(super) fn respell(pieces: Vec<Piece>) -> Vec<Piece> {
     let pieces: Vec<_> = pieces.into_iter().flat_map(respell_group).collect();
+    let pieces = select_all(alias_after(pieces));
     let mut output = Vec::new();
     let mut rest = &pieces[..];
     while let [first, others @ ..] = rest {
@@ -41,9 +42,9 @@ fn respell_group(piece: Piece) -> Vec<Piece> {
     else {
         return vec![piece];
     };
-    let inside = respell(inside);
     let list = (open == Token::LBracket).then(|| comprehension(&inside));
-    list.flatten().unwrap_or_else(|| {
+    list.flatten().map(respell).unwrap_or_else(|| {
+        let inside = respell(inside);
         vec![Piece::Group {
             open,
             inside,
@@ -80,11 +81,75 @@ fn respell_start<'a>(
             let clause = parenthesized([words("WHERE"), condition.to_vec()].concat());
             Some(([vec![first.clone()], clause].concat(), &rest[1..]))
         }
+        Keyword::IN => match rest.first()? {
+            Piece::Group { open, inside, .. } if *open == Token::LBracket => Some((
+                [vec![first.clone()], parenthesized(inside.clone())].concat(),
+                &rest[1..],
+            )),
+            _ => None,
+        },
         ASOF => as_of(rest),
         PIVOT => pivot::clause(rest).or_else(|| pivot::statement(rest)),
         UNPIVOT => pivot::unpivot_statement(rest),
         _ => None,
     }
+}
+
+/// `SELECT total: sum(x)` is `SELECT sum(x) AS total`.
+fn alias_after(pieces: Vec<Piece>) -> Vec<Piece> {
+    let mut output: Vec<Piece> = Vec::new();
+    let mut is_in_list = false;
+    let mut alias = Vec::new();
+    for piece in pieces {
+        let is_clause = CLAUSES.contains(&piece.keyword()) || piece.is(&Token::SemiColon);
+        if is_clause || piece.is(&Token::Comma) {
+            output.append(&mut alias);
+        }
+        is_in_list = piece.keyword() == Keyword::SELECT || is_in_list && !is_clause;
+        match &output[..] {
+            [.., before, name]
+                if is_in_list
+                    && piece.is(&Token::Colon)
+                    && (before.is(&Token::Comma)
+                        || [Keyword::SELECT, Keyword::DISTINCT].contains(&before.keyword())) =>
+            {
+                alias = [words("AS"), vec![name.clone()]].concat();
+                output.pop();
+            }
+            _ => output.push(piece),
+        }
+    }
+    [output, alias].concat()
+}
+
+/// Puts `SELECT *` before the `FROM` of a query that has none. The parser would take no clause after it.
+fn select_all(pieces: Vec<Piece>) -> Vec<Piece> {
+    use Keyword::{CREATE, EXCEPT, EXPLAIN, FROM, INTERSECT, SELECT, UNION, WITH};
+    let is_query = pieces
+        .first()
+        .is_some_and(|it| [CREATE, EXPLAIN, FROM, SELECT, WITH].contains(&it.keyword()));
+    if !is_query {
+        return pieces;
+    }
+    let mut output = Vec::new();
+    // After `*`, `EXCEPT` leaves columns out.
+    let mut follows_star = false;
+    let is_operator = |it: &Piece| {
+        let is_operator = [UNION, EXCEPT, INTERSECT].contains(&it.keyword()) && !follows_star;
+        follows_star = it.is(&Token::Mul);
+        is_operator
+    };
+    for term in pieces.split_inclusive(is_operator) {
+        let (before, from) = until(term, &[FROM]);
+        output.extend_from_slice(before);
+        if from.first().is_some_and(|it| it.keyword() == FROM)
+            && term.iter().all(|it| it.keyword() != SELECT)
+        {
+            output.extend([words("SELECT"), sign(Token::Mul)].concat());
+        }
+        output.extend_from_slice(from);
+    }
+    output
 }
 
 fn as_of(pieces: &[Piece]) -> Option<(Vec<Piece>, &[Piece])> {

@@ -30,7 +30,9 @@ pub(super) struct Column {
 pub(super) enum Role {
     #[default]
     Plain,
-    /// A key of `USING`, which stands for both sides' columns.
+    /// A key of `USING` that has the left table's value.
+    Key,
+    /// One that may have either table's.
     Merged,
     /// The other side's, which only its table's name reaches.
     Hidden,

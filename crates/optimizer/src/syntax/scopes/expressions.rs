@@ -127,13 +127,15 @@ impl Names<'_, '_> {
                 && let Some((column, length)) = self.resolver.column(path, how, depth)?
             {
                 respell_path(path, &column, length)?;
-                // DataFusion would take a bare name there for the alias.
+                // DataFusion would take such a bare name for an alias, or find it twice.
                 let is_alias_too = self.aliases.iter().any(|it| it.column.name == column.name);
+                let is_shadowed =
+                    is_alias_too && self.aggregates > 0 && self.clause == Clause::Results;
+                let is_outer_key =
+                    column.role == Role::Key && self.resolver.column(path, Exactly, 1)?.is_none();
                 if let ([name], Some(table)) = (&*path, &column.table)
-                    && self.aggregates > 0
-                    && is_alias_too
-                    && column.role == Role::Plain
-                    && self.clause == Clause::Results
+                    && column.role != Role::Merged
+                    && (is_shadowed || is_outer_key || how == ByNickname)
                 {
                     *part = Expr::CompoundIdentifier(vec![quoted(table), name.clone()]);
                 }

@@ -12,6 +12,7 @@ use super::columns::{Column, Role, Scope};
 use super::expressions::Clause;
 use super::resolver::Resolver;
 use crate::syntax::names::{self, bare, normal};
+use crate::syntax::{series, using};
 
 impl Resolver<'_> {
     pub(super) fn tables(&mut self, from: &mut [TableWithJoins]) -> Result<Scope> {
@@ -34,8 +35,12 @@ impl Resolver<'_> {
                 Join::Anti(on) => join.join_operator = Join::LeftAnti(on.clone()),
                 _ => {}
             }
-            if let Some(constraint) = crate::syntax::using::constraint(&mut join.join_operator) {
-                merge_keys(constraint, &mut left, &mut right)?;
+            let key = match join.join_operator {
+                Join::Right(_) | Join::RightOuter(_) | Join::FullOuter(_) => Role::Merged,
+                _ => Role::Key,
+            };
+            if let Some(constraint) = using::constraint(&mut join.join_operator) {
+                merge_keys(constraint, key, &mut left, &mut right)?;
             }
             let width = left.columns.len();
             left.append(right);
@@ -55,6 +60,7 @@ impl Resolver<'_> {
     }
 
     pub(super) fn factor(&mut self, factor: &mut TableFactor, before: &[&Scope]) -> Result<Scope> {
+        series::write_out(factor, self.copier)?;
         let lateral = || {
             let mut all = Scope::default();
             before.iter().for_each(|&it| all.append(it.clone()));
@@ -71,7 +77,7 @@ impl Resolver<'_> {
                 Ok(self.table(name).under(table, alias.as_ref()))
             }
             TableFactor::Table { name, alias, .. } | TableFactor::Function { name, alias, .. } => {
-                Ok(series(name, alias))
+                Ok(table_function(name, alias))
             }
             TableFactor::Derived {
                 lateral: is_lateral,
@@ -130,7 +136,7 @@ impl Resolver<'_> {
 }
 
 /// DataFusion calls a series' column `value`, PostgreSQL after its table, and DuckDB after its function.
-fn series(function: &ObjectName, alias: &mut Option<TableAlias>) -> Scope {
+fn table_function(function: &ObjectName, alias: &mut Option<TableAlias>) -> Scope {
     let Some(function) = bare(function).filter(|it| it == "generate_series" || it == "range")
     else {
         return Scope::open().under(None, alias.as_ref());
@@ -160,7 +166,13 @@ fn items(lists: usize, alias: &mut Option<TableAlias>) -> Scope {
     scope
 }
 
-fn merge_keys(constraint: &mut JoinConstraint, left: &mut Scope, right: &mut Scope) -> Result<()> {
+/// `key` is what each left column of a key becomes.
+fn merge_keys(
+    constraint: &mut JoinConstraint,
+    key: Role,
+    left: &mut Scope,
+    right: &mut Scope,
+) -> Result<()> {
     let mut keys = Vec::new();
     match constraint {
         JoinConstraint::Using(names) => {
@@ -177,8 +189,11 @@ fn merge_keys(constraint: &mut JoinConstraint, left: &mut Scope, right: &mut Sco
         }
         _ => {}
     }
-    for (side, role) in [(left, Role::Merged), (right, Role::Hidden)] {
-        let is_key = |it: &&mut Column| it.role != Role::Hidden && keys.contains(&it.name);
+    for (side, role) in [(left, key), (right, Role::Hidden)] {
+        let is_key = |it: &&mut Column| {
+            let stays = it.role == Role::Hidden || it.role == Role::Merged && role == Role::Key;
+            !stays && keys.contains(&it.name)
+        };
         side.columns
             .iter_mut()
             .filter(is_key)

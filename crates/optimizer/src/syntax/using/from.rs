@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 use futures::FutureExt;
 
 use super::references::{Visible, substitute};
+use crate::syntax::as_of;
 use crate::syntax::names::{self, bare, binary, call, quoted};
 use crate::syntax::templates::{select, under};
 
@@ -208,7 +209,9 @@ impl Tables<'_> {
         };
         let query = select(factors.iter().map(table).collect(), |_| ())?;
         let query = under(self.withs.iter().copied(), query)?;
-        let statement = Statement::Statement(Box::new(ast::Statement::Query(query)));
+        let mut statement = ast::Statement::Query(query);
+        as_of::mark(&mut statement)?;
+        let statement = Statement::Statement(Box::new(statement));
         let plan = self.state.statement_to_plan(statement).now_or_never();
         Ok(plan
             .ok_or_else(|| internal_datafusion_err!("the catalog kept the planner waiting"))??
