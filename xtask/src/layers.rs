@@ -12,7 +12,8 @@ use self::imports::{Imports, Module};
 
 /// The library's top-level modules, from the top down.
 const LIBRARY: [&str; 11] = [
-    "api", "pipeline", "scan", "write", "memory", "grants", "host", "error", "excerpt", "panic", "process",
+    "api", "pipeline", "scan", "write", "memory", "grants", "host", "error", "excerpt", "panic",
+    "process",
 ];
 
 /// These have no layers, but must have no cycle either.

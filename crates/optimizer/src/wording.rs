@@ -66,7 +66,10 @@ const RULES: &[(&str, &str)] = &[
         "there is no operator for $1",
     ),
     (r"^External error: ", ""),
-    (r"(?s)^Failed to coerce arguments to satisfy a call to '(\w+)' function: coercion from (.*?) to the signature.*", "$1 does not take ($2)"),
+    (
+        r"(?s)^Failed to coerce arguments to satisfy a call to '(\w+)' function: coercion from (.*?) to the signature.*",
+        "$1 does not take ($2)",
+    ),
     (
         r"(?s)^not supported: Physical plan does not support logical expression Window.*",
         "a window function cannot stand there: filter by it with QUALIFY",

@@ -131,11 +131,33 @@ CHOICES = {
 # The tables' other columns, under the names of those in `NAMES`.
 OTHER_COLUMNS = [
     ["CAST(u AS INT)", "coalesce(place['x'], items[1])", "short", "f", "place['label']", "b", "day", "ts"],
-    ["tiny", "CAST(huge % 7 AS BIGINT)", "wide", "CAST(single AS DOUBLE)", "tag", "clock > TIME '12:00:00'", "day", "stamp"],
-    ["i", "pairs['k']", "d", "f", "s", "raw IS NULL OR items IS NOT NULL AND n = ANY (items)", "CAST(stamp AS DATE)", "ts"],
+    [
+        "tiny",
+        "CAST(huge % 7 AS BIGINT)",
+        "wide",
+        "CAST(single AS DOUBLE)",
+        "tag",
+        "clock > TIME '12:00:00'",
+        "day",
+        "stamp",
+    ],
+    [
+        "i",
+        "pairs['k']",
+        "d",
+        "f",
+        "s",
+        "raw IS NULL OR items IS NOT NULL AND n = ANY (items)",
+        "CAST(stamp AS DATE)",
+        "ts",
+    ],
 ]
 # Forms that the planner writes out with `@` twice, unless they are nested deeply.
-COPYING = ["(@ {not} BETWEEN {truth} AND {truth})", "coalesce(nullif(@, {truth}), {truth})", "CASE WHEN @ THEN {truth} END"]
+COPYING = [
+    "(@ {not} BETWEEN {truth} AND {truth})",
+    "coalesce(nullif(@, {truth}), {truth})",
+    "CASE WHEN @ THEN {truth} END",
+]
 # Aggregates of `@` that give one of its values, whatever the ties, and others by the kind that they take and give.
 PICKING = ["arg_max(@, @)", "min_by(@, @)", "quantile_disc(@, 0.3)", "percentile_disc(0.6) WITHIN GROUP (ORDER BY @)"]
 ADDED_AGGREGATES = {

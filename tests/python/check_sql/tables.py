@@ -38,9 +38,17 @@ COLUMNS = {
     "huge": (pa.uint64(), range(8), [2**64 - 1]),
     "single": (pa.float32(), [0.0, -0.0, 0.5, 1.0, 8.2], [math.nan, math.inf]),
     "wide": (pa.decimal128(20, 3), [Decimal(each) / 8 for each in range(-4, 14)], [Decimal("9" * 12)]),
-    "tag": (pa.large_string(), ["", "a", "ab", "a text of over twelve bytes"], ["a text of over twelve bytes, and more"]),
+    "tag": (
+        pa.large_string(),
+        ["", "a", "ab", "a text of over twelve bytes"],
+        ["a text of over twelve bytes, and more"],
+    ),
     "clock": (pa.time64("us"), [dt.time(0), dt.time(12), dt.time(18, 30)], [dt.time(23, 59, 59, 999_999)]),
-    "stamp": (pa.timestamp("ms"), [MOMENT + dt.timedelta(minutes=30 * step) for step in range(3)], [dt.datetime(1, 1, 1)]),
+    "stamp": (
+        pa.timestamp("ms"),
+        [MOMENT + dt.timedelta(minutes=30 * step) for step in range(3)],
+        [dt.datetime(1, 1, 1)],
+    ),
     "raw": (pa.binary(), [b"", b"a"], [b"\x00\xff"]),
     "pairs": (pa.map_(pa.string(), pa.int64()), [[("k", 1)], [("j", 2), ("k", 3)], []], [[("k", None)]]),
 }

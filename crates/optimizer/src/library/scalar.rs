@@ -13,8 +13,8 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{
-    ColumnarValue, DocSection, Documentation, Expr, ExprSchemable, ReturnFieldArgs, ScalarFunctionArgs,
-    ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, DocSection, Documentation, Expr, ExprSchemable, ReturnFieldArgs,
+    ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
 use super::form::{Kind, Overload};
@@ -111,7 +111,11 @@ impl ScalarUDFImpl for Scalar {
             Some(function) => function.schema_name(arguments),
             None => {
                 let names = arguments.iter().map(|it| it.schema_name().to_string());
-                Ok(format!("{}({})", self.name, names.collect::<Vec<_>>().join(",")))
+                Ok(format!(
+                    "{}({})",
+                    self.name,
+                    names.collect::<Vec<_>>().join(",")
+                ))
             }
         }
     }

@@ -6,7 +6,9 @@ use datafusion::error::Result;
 use datafusion::functions::expr_fn::btrim;
 use datafusion::functions::expr_fn::starts_with;
 use datafusion::functions_nested::expr_fn::{array_has_any, string_to_array};
-use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
+use datafusion::logical_expr::planner::{
+    ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr,
+};
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
@@ -24,8 +26,12 @@ impl ExprPlanner for Operators {
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawFieldAccessExpr>> {
         Ok(match access.field_access {
-            GetFieldAccess::ListRange { start, stop, stride }
-                if *stride == lit(1_i64) && access.expr.get_type(schema).is_ok_and(|it| it.is_string()) =>
+            GetFieldAccess::ListRange {
+                start,
+                stop,
+                stride,
+            } if *stride == lit(1_i64)
+                && access.expr.get_type(schema).is_ok_and(|it| it.is_string()) =>
             {
                 PlannerResult::Planned(call("array_slice", [access.expr, *start, *stop]))
             }

@@ -57,7 +57,7 @@ fn step(value: Expr, access: AccessExpr) -> Result<Expr> {
             }
             return not_impl_err!(".{function}");
         }
-        
+
         (value, AccessExpr::Dot(Expr::Identifier(field))) => (
             value,
             AccessExpr::Subscript(Subscript::Index {
@@ -93,7 +93,10 @@ pub(super) fn write_out(expression: &mut Expr, copier: &Copier) -> Result<()> {
                 (DataType::JSON | DataType::JSONB, false) => "$try_json",
                 (DataType::Uuid, true) => "$uuid",
                 (DataType::Uuid, false) => "$try_uuid",
-                _ => return Ok(rename_type(data_type)),
+                _ => {
+                    rename_type(data_type);
+                    return Ok(());
+                }
             };
             *expression = call(function, vec![take(expr)]);
         }
