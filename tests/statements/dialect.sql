@@ -124,3 +124,8 @@ SELECT alt + 1 AS next FROM airports ORDER BY -next LIMIT 1;
 SELECT tailnum, n FROM planes, generate_series(1, engines) g(n) WHERE engines = 3;
 SELECT count(*), max(d) FROM generate_series((SELECT min(time_hour) FROM weather), (SELECT max(time_hour) FROM weather), INTERVAL '1 day') g(d);
 SELECT carrier, word, n FROM airlines, unnest(string_split(name, ' ')) WITH ORDINALITY t(word, n);
+SELECT tailnum, median(year) OVER (PARTITION BY model) FROM planes QUALIFY year IS NULL;
+SELECT name[1], name[-1], name[99], name.string_split(' ').list_transform(lambda w: [w[1], carrier]), to_json(struct_pack(carrier)) FROM airlines;
+SELECT faa, epoch(TIMESTAMP '2013-07-01 12:00:00' AT TIME ZONE tzone) FROM airports WHERE alt > 7000;
+SELECT what, sum(x), count(*) FROM planes CROSS JOIN LATERAL (VALUES ('seats', seats), ('speed', speed), (NULL, 1)) v(what, x) GROUP BY what;
+SELECT sum((SELECT max(x) FROM (VALUES (seats), (speed)) v(x))) FROM planes;

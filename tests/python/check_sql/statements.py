@@ -62,7 +62,11 @@ def main() -> int:
             pq.write_table(rows, folder / "input.parquet")
             run_command(arguments.command, folder, "publish", table, "input.parquet")
         oracle = Oracle(tables, may_optimize=True)
-        enclave = Enclave(arguments.command, arguments.probe, folder, "warm", [])
+        probe = arguments.probe
+        if probe.suffix == ".sgxs":
+            probe = folder / "larger.sgxs"
+            run_command(arguments.command, folder, "sign", arguments.probe, "--heap", "2GiB", "--output", probe)
+        enclave = Enclave(arguments.command, probe, folder, "warm", [])
         for path in arguments.files:
             counts = check(path, oracle, enclave)
             print(f"{path.name}: {dict(counts)}")

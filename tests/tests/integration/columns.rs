@@ -87,8 +87,8 @@ const UNNAMED: [&str; 9] = [
     "SELECT column_name FROM information_schema.columns",
     "EXPLAIN VERBOSE SELECT * FROM staff",
     "EXPLAIN ANALYZE SELECT * FROM staff",
-    // Its error lists the columns that there are.
-    "SELECT nonesuch FROM staff",
+    // Its error names the nearest columns.
+    "SELECT pay_team FROM staff",
 ];
 
 /// An owner of `staff`, and the identity of an analyst who is granted two of its columns. `local`
@@ -155,7 +155,7 @@ async fn no_sql_reaches_a_column_that_is_not_granted() {
                 .await
                 .expect_err(sql)
                 .to_string();
-            assert!(error.contains("No field named"), "{sql}: {error}");
+            assert!(error.contains("no column named"), "{sql}: {error}");
             assert!(!shows_hidden(&error.replace(column, "")), "{sql}: {error}");
         }
         assert_eq!(
@@ -165,8 +165,8 @@ async fn no_sql_reaches_a_column_that_is_not_granted() {
         );
     }
     for sql in UNNAMED {
-        let hers = told(&mut ann, sql).await;
-        let whole = told(&mut trusted, sql).await;
+        let hers = told(&mut ann, sql).await.replace("pay_team", "");
+        let whole = told(&mut trusted, sql).await.replace("pay_team", "");
         assert!(
             hers.contains("team") && !shows_hidden(&hers),
             "{sql}: {hers}"

@@ -7,7 +7,7 @@ use futures::TryStreamExt;
 #[test]
 fn a_strangers_statement_is_refused_before_it_is_parsed() {
     let folder = people::folder();
-    folder.sql("not even SQL").failure(1, "Expected");
+    folder.sql("not even SQL").failure(1, "expected");
     folder.run(["analyst", "revoke", "local"]).success();
     folder.sql("not even SQL").failure(3, "analyst");
 }

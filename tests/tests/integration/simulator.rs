@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::SystemTime;
 
-use enclave_query_tests::folder::{Folder, Outcome};
+use enclave_query_tests::folder::{Folder, Outcome, program};
 use enclave_query_tests::probe::image;
 
 fn bare(folder: &Folder, test: &str) -> Command {
@@ -103,4 +103,16 @@ fn the_clock_agrees_with_the_hosts_and_hardly_ever_exits() {
     let (exits, seconds) = printed.trim().split_once(' ').unwrap();
     assert!(exits.parse::<u64>().unwrap() < 100, "{exits} exits");
     assert!((before - 2..=after + 2).contains(&seconds.parse().unwrap()));
+}
+
+/// Both have a `getrandom`, and only the C library's may be found by that name.
+#[test]
+fn the_command_links_the_c_library_before_the_vdso() {
+    let mut readelf = Command::new("readelf");
+    readelf.arg("--dynamic").arg(program());
+    let needed = Outcome::of(&mut readelf).success();
+    assert!(
+        needed.find("[libc.so").unwrap() < needed.find("[linux-vdso").unwrap(),
+        "{needed}"
+    );
 }

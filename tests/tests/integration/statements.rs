@@ -23,4 +23,5 @@ fn what_we_add_to_the_dialect_agrees_with_duckdb() {
 #[test]
 fn an_analysts_everyday_statements_agree_with_duckdb() {
     check("analyst.sql");
+    check("working_week.sql");
 }

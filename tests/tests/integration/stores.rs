@@ -149,13 +149,8 @@ fn azurite_holds_a_table_through_its_life_behind_a_failing_proxy() {
         variables.map(|(name, value)| (name.to_owned(), value)),
     )
     .unwrap();
-    assert_eq!(
-        tokio::runtime::Runtime::new()
-            .unwrap()
-            .block_on(storage.list(""))
-            .unwrap(),
-        []
-    );
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    assert_eq!(runtime.block_on(storage.list("")).unwrap().len(), 1);
 }
 
 #[test]

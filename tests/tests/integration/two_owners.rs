@@ -43,7 +43,7 @@ fn a_join_needs_both_owners_grants_and_both_brokers() {
         .sql(&join)
         .failure(3, "owner news: table views is not granted");
     grant(&pair.news.folder, "views.campaign").success();
-    service.sql(&join).failure(1, "No field named");
+    service.sql(&join).failure(1, "no column named");
     grant(&pair.news.folder, "views").success();
 
     for (name, site) in [("shop", &mut pair.shop), ("news", &mut pair.news)] {

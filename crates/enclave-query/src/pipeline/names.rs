@@ -246,9 +246,19 @@ pub(super) async fn with_nearest(
     session: &Session,
     references: &[TableReference],
 ) -> Error {
+    // An error that names no table is about something else, such as a broker that does not answer.
+    let words = error
+        .detail()
+        .split(' ')
+        .skip_while(|word| *word != "table");
+    let words: Vec<_> = words.flat_map(|word| word.split(['.', ':'])).collect();
+    let named: Vec<_> = references
+        .iter()
+        .filter(|it| words.contains(&it.table()))
+        .collect();
     if !matches!(error.kind(), Kind::Sql | Kind::Refused)
         || !session.is_for_analyst()
-        || references.is_empty()
+        || named.is_empty()
     {
         return error;
     }
@@ -260,12 +270,7 @@ pub(super) async fn with_nearest(
     let is_unknown = |it: &&TableReference| {
         it.schema() != Some(INFORMATION_SCHEMA) && !known.iter().any(|name| name == it.table())
     };
-    // An error that does not name the table is about something else.
-    match references
-        .iter()
-        .filter(is_unknown)
-        .find(|it| error.detail().contains(it.table()))
-    {
+    match named.into_iter().find(is_unknown) {
         Some(unknown) => {
             let hint = nearest(unknown.table(), known.into_iter());
             let place = Place::Name(unknown.table().to_owned());

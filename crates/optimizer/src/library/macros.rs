@@ -131,7 +131,7 @@ const LISTS: &[Macro] = &[
     scalar("list_reverse_sort|array_reverse_sort(list)", "array_sort(list, 'DESC', 'NULLS FIRST')"),
     scalar("list_string_agg(list, separator=',')", "array_to_string(list, separator)"),
     scalar("list_apply|array_apply(list, f)", "list_transform(list, f)"),
-    scalar("array_upper(list, dimension)", "nullif(array_length(list, dimension), 0)"),
+    scalar("array_upper(list, dimension)", "nullif(CAST(array_length(list, dimension) AS BIGINT), 0)"),
 ];
 
 #[rustfmt::skip]
@@ -164,8 +164,8 @@ const AGGREGATES: &[Macro] = &[
         "arg_min|argmin|min_by(x, k, n)",
         "array_slice(array_agg(x ORDER BY k) FILTER (WHERE x IS NOT NULL AND k IS NOT NULL), 1, n)",
     ),
-    overload("max(x, n)", "arg_max(x, x, n)"),
-    overload("min(x, n)", "arg_min(x, x, n)"),
+    overload("max(x, n)", "array_slice(array_sort(array_agg(x) FILTER (WHERE x IS NOT NULL), 'DESC'), 1, n)"),
+    overload("min(x, n)", "array_slice(array_sort(array_agg(x) FILTER (WHERE x IS NOT NULL)), 1, n)"),
     aggregate("mode(x, descending=false)", "list_mode(array_agg(x), descending)")
         .over(r#""$list_mode"(x, descending)"#),
     aggregate(

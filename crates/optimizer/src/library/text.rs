@@ -40,14 +40,12 @@ pub(super) const FORMS: &[Form] = &[
     Form::new(
         "array_slice(text TEXT, first BIGINT, last BIGINT) TEXT",
         "Also `text[first:last]`. A negative position counts from the end.",
-        |row| {
-            let characters = row.text(0).chars();
-            let length = characters.clone().count() as i64;
-            let position = |at: i64| if at < 0 { length + at + 1 } else { at };
-            let skipped = position(row.integer(1)).max(1) - 1;
-            let kept = characters.take(position(row.integer(2)).max(0) as usize);
-            Ok(kept.skip(skipped as usize).collect::<String>().into())
-        },
+        |row| Ok(slice(row.text(0), row.integer(1), row.integer(2))),
+    ),
+    Form::new(
+        "$character(text TEXT, position BIGINT) TEXT",
+        "`text[position]`.",
+        |row| Ok(slice(row.text(0), row.integer(1), row.integer(1))),
     ),
     Form::new(
         "unicode|ord(text TEXT) BIGINT",
@@ -129,6 +127,14 @@ pub(super) const FORMS: &[Form] = &[
         |row| Ok(sql_name(row.data_type(0)).into()),
     ),
 ];
+
+fn slice(text: &str, first: i64, last: i64) -> ScalarValue {
+    let length = text.chars().count() as i64;
+    let position = |at: i64| if at < 0 { length + at + 1 } else { at };
+    let kept = text.chars().take(position(last).max(0) as usize);
+    let skipped = position(first).max(1) - 1;
+    kept.skip(skipped as usize).collect::<String>().into()
+}
 
 fn compared<T>(row: &Row, compare: fn(&str, &str) -> T) -> Result<T> {
     if (0..2).any(|at| row.text(at).chars().nth(MAX_COMPARED).is_some()) {

@@ -62,3 +62,10 @@ pub(super) fn any_as_all(expression: &mut Expr) {
         expr: Box::new(all),
     };
 }
+
+/// Between brackets, DataFusion sees no outer query's column and no lambda's parameter.
+pub(super) fn as_call(expression: &mut Expr) {
+    if let Expr::Array(list) = expression {
+        *expression = call("make_array", std::mem::take(&mut list.elem));
+    }
+}

@@ -9,7 +9,8 @@ use datafusion::sql::sqlparser::ast::{
     visit_relations,
 };
 
-use super::names::{bare, normal};
+use super::names::{bare, call, has_part, normal, quoted, take};
+use super::templates;
 
 pub(super) fn select(select: &mut Select) {
     if select.flavor == SelectFlavor::FromFirstNoSelect {
@@ -59,5 +60,36 @@ pub(super) fn recursive_queries(query: &mut Query) -> Result<()> {
         query.limit_clause = None;
         query.pipe_operators.clear();
     }
+    Ok(())
+}
+
+/// `VALUES` of an outer query's columns, as a `SELECT` that unnests a list for each column.
+pub(super) fn correlated_values(query: &mut Query) -> Result<()> {
+    let SetExpr::Values(values) = &mut *query.body else {
+        return Ok(());
+    };
+    let is_column = |it: &Expr| matches!(it, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+    let is_query = |it: &Expr| {
+        matches!(
+            it,
+            Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. }
+        )
+    };
+    let width = values.rows.first().map_or(0, |row| row.len());
+    if !has_part(values, is_column)
+        || has_part(values, is_query)
+        || values.rows.iter().any(|row| row.len() != width)
+    {
+        return Ok(());
+    }
+    let column = |index: usize| {
+        let cells = values.rows.iter_mut().map(|row| take(&mut row[index]));
+        SelectItem::ExprWithAlias {
+            expr: call("unnest", vec![call("make_array", cells.collect())]),
+            alias: quoted(&format!("column{}", index + 1)),
+        }
+    };
+    let items = (0..width).map(column).collect();
+    query.body = templates::select(Vec::new(), |select| select.projection = items)?.body;
     Ok(())
 }

@@ -21,6 +21,7 @@ impl VisitorMut for Corrections<'_> {
     type Break = DataFusionError;
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<DataFusionError> {
+        flow(clauses::correlated_values(query))?;
         flow(clauses::recursive_queries(query).and_then(|()| windows::in_order_by(query)))
     }
 

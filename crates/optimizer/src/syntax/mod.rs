@@ -193,6 +193,10 @@ fn translate(
         shorthands::write_out(part, &copier)?;
         calls::expand(part, &copier)
     })?;
+    each_expression(statement, |part| {
+        arrays::as_call(part);
+        Ok(())
+    })?;
     labels::name_parts(statement, state)?;
     limits.check_statement(statement)
 }

@@ -32,7 +32,7 @@ pub(super) fn of(statement: &Statement, plan: &LogicalPlan, zone: &str) -> Resul
     }
     if has_part(
         statement,
-        |it| matches!(it, Expr::AtTimeZone { time_zone, .. } if !is_utc(&time_zone.to_string()) || !is_utc(zone)),
+        |it| matches!(it, Expr::AtTimeZone { time_zone, .. } if matches!(**time_zone, Expr::Value(_)) && (!is_utc(&time_zone.to_string()) || !is_utc(zone))),
     ) {
         notices.push(ZONE.to_owned());
     }

@@ -25,15 +25,19 @@ impl ExprPlanner for Operators {
         access: RawFieldAccessExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawFieldAccessExpr>> {
+        // Asking for the type at every step would take quadratic time in a chain of fields.
+        let is_text = !matches!(access.field_access, GetFieldAccess::NamedStructField { .. })
+            && access.expr.get_type(schema).is_ok_and(|it| it.is_string());
         Ok(match access.field_access {
             GetFieldAccess::ListRange {
                 start,
                 stop,
                 stride,
-            } if *stride == lit(1_i64)
-                && access.expr.get_type(schema).is_ok_and(|it| it.is_string()) =>
-            {
+            } if *stride == lit(1_i64) && is_text => {
                 PlannerResult::Planned(call("array_slice", [access.expr, *start, *stop]))
+            }
+            GetFieldAccess::ListIndex { key } if is_text => {
+                PlannerResult::Planned(call("$character", [access.expr, *key]))
             }
             _ => PlannerResult::Original(access),
         })

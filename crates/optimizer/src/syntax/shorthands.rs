@@ -8,7 +8,7 @@ use datafusion::sql::sqlparser::ast::{
     Subscript, TimezoneInfo, UnaryOperator, Value,
 };
 
-use super::names::{bare, binary, call, cast, number, quoted, take, text};
+use super::names::{bare, binary, call, cast, normal, number, quoted, take, text};
 use super::templates::Copier;
 
 /// Takes apart `a.b.f(c)[1].d`, so that no field or function in it passes for a column.
@@ -64,6 +64,25 @@ fn step(value: Expr, access: AccessExpr) -> Result<Expr> {
                 index: text(field.value),
             }),
         ),
+        (
+            value,
+            AccessExpr::Subscript(Subscript::Slice {
+                lower_bound,
+                upper_bound,
+                stride,
+            }),
+        ) => {
+            let lower_bound = lower_bound.or(Some(number(1)));
+            let upper_bound = upper_bound.or(Some(number(-1)));
+            (
+                value,
+                AccessExpr::Subscript(Subscript::Slice {
+                    lower_bound,
+                    upper_bound,
+                    stride,
+                }),
+            )
+        }
         other => other,
     };
     Ok(Expr::CompoundFieldAccess {
@@ -127,6 +146,12 @@ pub(super) fn write_out(expression: &mut Expr, copier: &Copier) -> Result<()> {
         {
             rename_call(&name, function)
         }
+        Expr::AtTimeZone {
+            timestamp,
+            time_zone,
+        } if !is_literal(time_zone) => {
+            *expression = call("timezone", vec![take(time_zone), take(timestamp)]);
+        }
         Expr::Like { any: true, .. } | Expr::ILike { any: true, .. } => {
             like_any(expression, copier)?
         }
@@ -164,6 +189,9 @@ fn rename_call(name: &str, function: &mut Function) {
         ("struct_pack", _) => {
             let key_and_value = |argument| match argument {
                 FunctionArg::Named { name, arg, .. } => vec![text(name.value).into(), arg],
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Identifier(name))) => {
+                    vec![text(normal(&name)).into(), Expr::Identifier(name).into()]
+                }
                 FunctionArg::Unnamed(arg) | FunctionArg::ExprNamed { arg, .. } => vec![arg],
             };
             *args = args

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{self, Expr, Select, TableFactor, Visit, Visitor};
 
 use super::bounds::{
-    MAX_DOUBLING, MAX_EXPANDED, MAX_EXPRESSION_DEPTH, MAX_QUANTIFIERS, MAX_RELATIONS,
+    MAX_DOUBLING, MAX_EXPANDED, MAX_EXPRESSION_DEPTH, MAX_LAMBDAS, MAX_QUANTIFIERS, MAX_RELATIONS,
     MAX_TYPE_TEXT, over, require,
 };
 use crate::{Error, Result};
@@ -24,6 +24,7 @@ struct Shape {
     relations: usize,
     withs: usize,
     quantifiers: usize,
+    lambdas: usize,
     /// How many queries and tables each open query stands for, with the `WITH` queries that it
     /// names written out.
     open: Vec<usize>,
@@ -111,6 +112,7 @@ impl Visitor for Shape {
             ));
         }
         self.depth += levels(expression);
+        self.lambdas += usize::from(matches!(expression, Expr::Lambda(_)));
         self.quantifiers += usize::from(quantifies_a_list(expression));
         within([
             (
@@ -118,6 +120,7 @@ impl Visitor for Shape {
                 MAX_EXPRESSION_DEPTH,
                 "operators in a chain (IN takes a longer list)",
             ),
+            (self.lambdas, MAX_LAMBDAS, "lambdas, one inside another"),
             (
                 self.quantifiers,
                 MAX_QUANTIFIERS,
@@ -128,6 +131,7 @@ impl Visitor for Shape {
 
     fn post_visit_expr(&mut self, expression: &Expr) -> ControlFlow<Error> {
         self.depth -= levels(expression);
+        self.lambdas -= usize::from(matches!(expression, Expr::Lambda(_)));
         self.quantifiers -= usize::from(quantifies_a_list(expression));
         ControlFlow::Continue(())
     }

@@ -137,9 +137,14 @@ fn is_word(token: &Token, text: &str) -> bool {
 }
 
 fn higher_order_call(parser: &mut Parser, name: &str) -> Result<Expr, ParserError> {
+    // In `list.list_filter(x -> x > 0)` the list has come already.
+    let is_chained = *parser.get_current_token() == Token::Period;
     parser.advance_token();
     parser.expect_token(&Token::LParen)?;
-    let mut arguments = vec![parser.parse_expr()?];
+    let mut arguments = vec![match is_chained {
+        true => lambda_or_value(parser)?,
+        false => parser.parse_expr()?,
+    }];
     while parser.consume_token(&Token::Comma) {
         arguments.push(lambda_or_value(parser)?);
     }

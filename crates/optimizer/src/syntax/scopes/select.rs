@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 use super::columns::Scope;
 use super::expressions::Clause;
 use super::resolver::Resolver;
-use crate::syntax::names::{binary, each_expression, mistake, normal, number};
+use crate::syntax::names::{binary, each_expression, has_part, mistake, normal, number};
 use crate::syntax::templates;
 
 impl Resolver<'_> {
@@ -33,6 +33,16 @@ impl Resolver<'_> {
             names.expressions(keys, Clause::Results, aliases)?;
             names.expressions(&mut select.having, Clause::Results, aliases)?;
             names.expressions(&mut select.qualify, Clause::Results, aliases)?;
+            // DataFusion wants a window in `QUALIFY` itself.
+            let is_window = |part: &Expr| match part {
+                Expr::Function(call) => call.over.is_some(),
+                Expr::Identifier(name) => aliases.iter().any(|it| it.column.name == normal(name)),
+                _ => false,
+            };
+            if let Some(condition) = select.qualify.take_if(|it| !has_part(it, is_window)) {
+                let always = templates::expression("row_number() OVER () > 0")?;
+                select.qualify = Some(binary(condition, BinaryOperator::And, always));
+            }
             names.expressions(&mut select.distinct, Clause::Results, aliases)?;
             for key in keys {
                 if let Expr::Identifier(name) = &key.expr

@@ -280,7 +280,7 @@ fn only(key: &str, columns: &[Visible], side: &str) -> Result<usize> {
     let mut indexes = (0..columns.len()).filter(|&index| columns[index].name == key);
     match (indexes.next(), indexes.next()) {
         (Some(index), None) => Ok(index),
-        (None, _) => plan_err!("No field named {key} on the {side} side of the join"),
+        (None, _) => plan_err!("there is no column named {key} on the {side} side of the join"),
         _ => plan_err!("the {side} side of the join has several columns named {key}"),
     }
 }
