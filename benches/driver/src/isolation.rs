@@ -59,6 +59,8 @@ impl Args {
             println!("Simulated.");
             cancel(&service).await?;
             beside_heavy_queries(&service).await?;
+            // The heavy queries' connections close only while this thread is free.
+            sleep(Duration::from_secs(2)).await;
             range_join(&service, &plain).await?;
             wide_tables(&service).await
         })

@@ -156,7 +156,9 @@ async fn no_sql_reaches_a_column_that_is_not_granted() {
                 .expect_err(sql)
                 .to_string();
             assert!(error.contains("no column named"), "{sql}: {error}");
-            assert!(!shows_hidden(&error.replace(column, "")), "{sql}: {error}");
+            // What follows the cause is the analyst's own text.
+            let (cause, _) = error.split_once("\nline ").unwrap_or((&error, ""));
+            assert!(!shows_hidden(&cause.replace(column, "")), "{sql}: {error}");
         }
         assert_eq!(
             text(&collect(&mut ann, &sql.replace('@', "id")).await.expect(sql)),

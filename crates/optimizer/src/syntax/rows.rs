@@ -4,10 +4,10 @@
 use datafusion::common::{not_impl_err, plan_err};
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Query, TableAliasColumnDef, TableFactor, UnaryOperator,
+    BinaryOperator, Expr, Query, TableAliasColumnDef, TableFactor, UnaryOperator, Value,
 };
 
-use super::names::{alias, balanced, binary, quoted};
+use super::names::{alias, balanced, binary, call, quoted};
 use super::templates::{self, Copier, only, select};
 
 /// Each value of an ordered comparison makes it one level deeper.
@@ -97,8 +97,24 @@ pub(super) fn in_condition(condition: &mut Expr, copier: &Copier) -> Result<()> 
             *condition = exists(row, subquery, |equal| equal, copier)?;
             Ok(())
         }
+        // With no null in the list, structs compare as rows do, and DataFusion hashes them.
+        Expr::InList {
+            expr,
+            list,
+            negated: false,
+        } if list.len() > MAX_VALUES && list.iter().all(is_known_row) => {
+            if let Expr::Tuple(row) = &mut **expr {
+                **expr = call("struct", std::mem::take(row));
+            }
+            Ok(())
+        }
         _ => Ok(()),
     }
+}
+
+fn is_known_row(row: &Expr) -> bool {
+    let is_known = |it: &Expr| matches!(it, Expr::Value(it) if !matches!(it.value, Value::Null | Value::Placeholder(_)));
+    matches!(row, Expr::Tuple(values) if values.iter().all(is_known))
 }
 
 fn pairs<'a>(

@@ -20,7 +20,7 @@ use super::powers;
 use crate::cancellation;
 
 /// The size of all that one statement's rewrites may copy, and the depth of one copy.
-const MAX_COPIED_BYTES: usize = 32 << 20;
+const MAX_COPIED_BYTES: usize = 8 << 20;
 const MAX_COPIED_DEPTH: usize = 200;
 
 /// Makes every copy of an expression, since one in another would double at each level.

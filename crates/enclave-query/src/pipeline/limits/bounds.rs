@@ -22,8 +22,8 @@ pub(super) const MAX_RUN: usize = 10_000;
 pub(super) const MAX_DOUBLING: usize = 12;
 /// `ANY` and `ALL` of lists, one inside another. The planner copies their operands several times.
 pub(super) const MAX_QUANTIFIERS: usize = 3;
-/// Lambdas, one inside another. The planner reads each body several times.
-pub(super) const MAX_LAMBDAS: usize = 4;
+/// Calls with lambdas, one inside another. The planner reads their arguments several times.
+pub(super) const MAX_LAMBDAS: usize = 6;
 /// Steps of types and subscripts, over which the parser recurses with no limit of its own.
 pub(super) const MAX_NESTED_TYPES: usize = 200;
 /// Operators whose left operand the parser copies.

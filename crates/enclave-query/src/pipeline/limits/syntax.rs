@@ -112,7 +112,7 @@ impl Visitor for Shape {
             ));
         }
         self.depth += levels(expression);
-        self.lambdas += usize::from(matches!(expression, Expr::Lambda(_)));
+        self.lambdas += usize::from(takes_a_lambda(expression));
         self.quantifiers += usize::from(quantifies_a_list(expression));
         within([
             (
@@ -120,7 +120,11 @@ impl Visitor for Shape {
                 MAX_EXPRESSION_DEPTH,
                 "operators in a chain (IN takes a longer list)",
             ),
-            (self.lambdas, MAX_LAMBDAS, "lambdas, one inside another"),
+            (
+                self.lambdas,
+                MAX_LAMBDAS,
+                "calls with lambdas, one inside another",
+            ),
             (
                 self.quantifiers,
                 MAX_QUANTIFIERS,
@@ -131,7 +135,7 @@ impl Visitor for Shape {
 
     fn post_visit_expr(&mut self, expression: &Expr) -> ControlFlow<Error> {
         self.depth -= levels(expression);
-        self.lambdas -= usize::from(matches!(expression, Expr::Lambda(_)));
+        self.lambdas -= usize::from(takes_a_lambda(expression));
         self.quantifiers -= usize::from(quantifies_a_list(expression));
         ControlFlow::Continue(())
     }
@@ -143,6 +147,19 @@ fn levels(expression: &Expr) -> usize {
         Expr::CompoundFieldAccess { access_chain, .. } => access_chain.len(),
         _ => 1,
     }
+}
+
+fn takes_a_lambda(expression: &Expr) -> bool {
+    let is_lambda = |it: &_| {
+        matches!(
+            it,
+            ast::FunctionArg::Unnamed(ast::FunctionArgExpr::Expr(Expr::Lambda(_)))
+        )
+    };
+    matches!(
+        expression,
+        Expr::Function(ast::Function { args: ast::FunctionArguments::List(list), .. }) if list.args.iter().any(is_lambda)
+    )
 }
 
 fn quantifies_a_list(expression: &Expr) -> bool {
