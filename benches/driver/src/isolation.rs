@@ -36,8 +36,8 @@ const WINDOW: Duration = Duration::from_millis(50);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The TPC-H scale factor
-    #[arg(long, default_value_t = 1.0, value_parser = crate::parse_scale)]
+    /// The TPC-H scale factor. At 1, DuckDB takes many minutes over the range join
+    #[arg(long, default_value_t = 0.1, value_parser = crate::parse_scale)]
     scale: f64,
 }
 
