@@ -156,6 +156,10 @@ def is_same(text: str, value: object) -> bool:
                 return dt.datetime.fromisoformat(text) == value
             case dt.date():
                 return dt.datetime.fromisoformat(text) == dt.datetime.combine(value, dt.time())
+            # Python has no year before 1, so DuckDB gives text. Arrow's year 0 is 1 BC.
+            case str() if found := re.fullmatch(r"(\d{4})(-\d\d-\d\d) \(BC\) ?(.*)", value):
+                day = f"{1 - int(found[1]):+05}{found[2]}".removeprefix("+")
+                return text in (day, f"{day}T{found[3] or '00:00:00'}")
             case dt.time():
                 return dt.time.fromisoformat(text) == value
             case dt.timedelta():
