@@ -51,7 +51,7 @@ fn each_operator_ends_at_the_time_limit_and_the_next_query_works() {
         pairs("a.id - b.id AS x", "true ORDER BY x LIMIT 1"),
         window("median(key) OVER (ORDER BY id)"),
         window("stddev(key) OVER (ORDER BY id ROWS 500000 PRECEDING)"),
-        window("approx_median(key) OVER (ORDER BY id) + count(*) OVER ()"),
+        window("median(key) OVER (ORDER BY id ROWS BETWEEN 1 PRECEDING AND UNBOUNDED FOLLOWING)"),
         "SELECT sum(x) FROM (SELECT unnest(range(id % 2, 300)) AS x FROM numbers, range(100000))"
             .to_owned(),
         format!("SELECT * FROM {endless} WHERE value % 2 = 3"),
@@ -63,7 +63,7 @@ fn each_operator_ends_at_the_time_limit_and_the_next_query_works() {
     ];
     let mut session = site.connect();
     for sql in queries {
-        let error = site.ask(&mut session, &sql).unwrap_err();
+        let error = site.ask(&mut session, &sql).expect_err(&sql);
         assert!(
             error.to_string().contains("ran for over 2s"),
             "{sql} gave {error}"
