@@ -9,6 +9,7 @@
 mod aggregates;
 mod as_of;
 mod coercion;
+mod dependencies;
 mod guards;
 mod repairs;
 mod set_operations;

@@ -18,6 +18,7 @@ use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 
 use crate::build_sides::BuildSides;
 use crate::decimals::Decimals;
+use crate::dependencies::{self, TrueDependencies};
 use crate::filter_pushdown::SafeFilterPushdown;
 use crate::functions::{Extreme, Framed, Sum};
 use crate::grouping::Grouping;
@@ -62,7 +63,7 @@ pub fn session_state(
         .with_default_features()
         .with_analyzer_rules(analyzer_rules())
         .with_optimizer_rules(logical_rules())
-        .with_relation_planners(vec![Arc::new(Sampling)])
+        .with_relation_planners(vec![Arc::new(TrueDependencies), Arc::new(Sampling)])
         .with_physical_optimizer_rules(physical_rules(passes, pushdown));
     let planners = builder.expr_planners().get_or_insert_default();
     planners.insert(0, Arc::new(MixedTimes));
@@ -112,9 +113,15 @@ fn analyzer_rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
 
 fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let safe = Arc::new(SafeFilterPushdown::default());
-    let mut rules = Optimizer::new().rules;
-    for rule in rules.iter_mut().filter(|rule| rule.name() == safe.name()) {
-        *rule = safe.clone();
+    let mut rules: Vec<Arc<dyn OptimizerRule + Send + Sync>> = Vec::new();
+    for rule in Optimizer::new().rules {
+        match rule.name() {
+            name if name == safe.name() => rules.push(safe.clone()),
+            name if dependencies::READERS.contains(&name) => {
+                rules.extend([Arc::new(TrueDependencies), rule]);
+            }
+            _ => rules.push(rule),
+        }
     }
     let checked = |rule| Arc::new(Checked::<dyn OptimizerRule + Send + Sync>(rule)) as _;
     rules.into_iter().map(checked).collect()

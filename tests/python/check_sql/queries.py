@@ -293,7 +293,7 @@ class Generator:
         """A table or a subquery with the columns of `NAMES`."""
         table = self.pick([*TABLES, "small", "small", "parts", "parts", "whole", "adopted", "adopted"])
         every = ", ".join(NAMES)
-        match self.chance.randrange(8) if depth else self.pick([0] * 4 + [1]):
+        match self.chance.randrange(11) if depth else self.pick([0] * 4 + [1]):
             case 0:
                 return node("relation", table)
             case 1:
@@ -314,12 +314,44 @@ class Generator:
                 return node("relation", f"(SELECT {outputs} FROM ", sides[0], join, sides[1], f" y USING ({key}))")
             case 5:
                 return self.reshaped(depth)
+            case 6 | 7:
+                return self.keyed(depth)
+            case 8:
+                return self.repetitive(depth)
             case _:
                 source, scope = self.source(depth - 1, outer)
                 own = scope[len(outer) :]
                 outputs = ", ".join(f"{self.pick(own)}.{name}" for name in NAMES)
                 select = self.pick(["(SELECT ", "(SELECT DISTINCT "])
                 return node("relation", select, outputs, source, self.where(scope, 1), ")")
+
+    def keyed(self, depth: int) -> Node:
+        """A relation that has a unique key, or that had one before its rows were repeated."""
+        rows = node("rows", " FROM ", self.relation(depth - 1, []), " x")
+        [key, other] = self.chance.sample(NAMES, 2)
+
+        def outputs(keys: dict[str, str], table: str) -> str:
+            return ", ".join(keys.get(name, f"max({table}.{name}) AS {name}") for name in NAMES)
+
+        groups = node("relation", f"(SELECT {outputs({key: f'x.{key}'}, 'x')}", rows, f" GROUP BY x.{key})")
+        match self.chance.randrange(4):
+            case 0:
+                kept = ", ".join("unnest([i, 1, 1]) AS i" if name == "i" else name for name in NAMES)
+                return node("relation", f"(SELECT {kept} FROM ", groups, " x)")
+            case 1:
+                kept = outputs({key: f"x.{key}", other: f"y.{other}"}, "y")
+                on = f" y ON x.{key} = y.{key} GROUP BY x.{key}, y.{other})"
+                return node("relation", f"(SELECT {kept} FROM ", groups, " x JOIN ", self.relation(0, []), on)
+            case _:
+                return groups
+
+    def repetitive(self, depth: int) -> Node:
+        """A set operation on one or two columns, whose rows therefore repeat."""
+        kept = self.chance.sample(NAMES, self.pick([1, 2]))
+        sides = [node("rows", f"SELECT {', '.join(kept)} FROM ", self.relation(depth - 1, [])) for _ in range(2)]
+        outputs = ", ".join(f"{'x' if name in kept else 'y'}.{name}" for name in NAMES)
+        operation = (sides[0], f" l {self.pick(SET_OPERATIONS)} ", sides[1], " r")
+        return node("relation", f"(SELECT {outputs} FROM (", *operation, ") x CROSS JOIN one y)")
 
     def reshaped(self, depth: int) -> Node:
         """A `PIVOT`, an `UNPIVOT` or an `ASOF JOIN` with the columns of `NAMES`."""

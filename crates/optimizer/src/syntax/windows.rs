@@ -1,11 +1,13 @@
 //! Writes named windows out. DataFusion ignores the name in `OVER (w ORDER BY x)`, and outside the
 //! select list takes `sum(x) OVER w` for a plain aggregate.
 
+use std::ops::ControlFlow;
+
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, SetExpr, VisitMut,
-    WindowSpec, WindowType, visit_expressions_mut,
+    Expr, GroupByExpr, Ident, NamedWindowDefinition, NamedWindowExpr, Query, Select, SetExpr,
+    VisitMut, WindowSpec, WindowType, visit_expressions_mut,
 };
 
 use super::names::{flow, normal};
@@ -31,7 +33,36 @@ pub(super) fn in_select(select: &mut Select) -> Result<()> {
         count(&select.named_window[index], &mut bytes)?;
     }
     write_out(&mut select.projection, &select.named_window)?;
-    write_out(&mut select.qualify, &select.named_window)
+    write_out(&mut select.qualify, &select.named_window)?;
+    if has_grouping_sets(&select.group_by) {
+        allow_for_ties(&mut select.projection);
+        allow_for_ties(&mut select.qualify);
+    }
+    Ok(())
+}
+
+fn has_grouping_sets(clause: &GroupByExpr) -> bool {
+    let is_set = |key| {
+        matches!(
+            key,
+            &Expr::Rollup(_) | &Expr::Cube(_) | &Expr::GroupingSets(_)
+        )
+    };
+    matches!(clause, GroupByExpr::Expressions(keys, _) if keys.iter().any(is_set))
+}
+
+/// Writes the default frame out. DataFusion takes `ROWS` for it if the window is ordered by a
+/// unique key of the `FROM` clause, though grouping sets repeat that key.
+fn allow_for_ties(clause: &mut impl VisitMut) {
+    let _ = visit_expressions_mut(clause, |expression| {
+        if let Expr::Function(call) = expression
+            && let Some(WindowType::WindowSpec(window)) = &mut call.over
+            && !window.order_by.is_empty()
+        {
+            window.window_frame.get_or_insert_default();
+        }
+        ControlFlow::<()>::Continue(())
+    });
 }
 
 pub(super) fn in_order_by(query: &mut Query) -> Result<()> {
