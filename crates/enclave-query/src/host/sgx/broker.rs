@@ -40,14 +40,14 @@ impl Broker {
     }
 
     pub(super) async fn ask(&self, request: &Request, patience: Duration) -> Result<Reply> {
-        let reply = tokio::time::timeout(patience, self.exchange(request)).await;
-        reply
-            .unwrap_or_else(|_| {
-                Err(io::Error::other(format!(
-                    "it gave no answer in {patience:?}"
-                )))
-            })
-            .map_err(|error| self.explain(&error))
+        let reply = tokio::select! {
+            biased;
+            reply = self.exchange(request) => reply,
+            () = wait_attentively(patience) => {
+                Err(io::Error::other(format!("it gave no answer in {patience:?}")))
+            }
+        };
+        reply.map_err(|error| self.explain(&error))
     }
 
     async fn exchange(&self, request: &Request) -> io::Result<Reply> {
@@ -105,6 +105,15 @@ impl Broker {
             Kind::Refused,
             format_args!("cannot ask the broker of owner {owner}: {error}"),
         )
+    }
+}
+
+/// Sleeps in steps, so that a spell in which other queries hold all of the pool's threads counts as
+/// one step. The broker is not to blame for an answer that nobody could read.
+async fn wait_attentively(patience: Duration) {
+    const STEPS: u32 = 32;
+    for _ in 0..STEPS {
+        tokio::time::sleep(patience / STEPS).await;
     }
 }
 
