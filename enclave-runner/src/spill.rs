@@ -17,6 +17,8 @@ pub(crate) struct SpillFiles {
 
 impl SpillFiles {
     pub(crate) fn new(directory: PathBuf) -> Self {
+        // A query may have thousands open. If the limit stays low, that query's error says so.
+        let _ = rlimit::increase_nofile_limit(u64::MAX);
         Self {
             directory,
             files: HashMap::new(),

@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use enclave_query_tests::probe::{Probe, Site};
+use enclave_query_tests::folder::Folder;
+use enclave_query_tests::probe::{Probe, Site, numbers};
 use serde_json::json;
 
 /// About 68 MB in memory, which is past the budget below.
@@ -41,6 +42,27 @@ fn sorts_aggregates_and_joins_finish_beyond_memory() {
         SITE.probe_under("write-full", 0, TIGHT)
             .sql(sql)
             .fails("storage", "No space left on device [2J");
+    }
+}
+
+/// The reader follows several writers, and must neither overtake one nor wait for the wrong one.
+#[test]
+fn rows_that_spill_on_their_way_between_threads_all_arrive() {
+    let folder = Folder::simulated();
+    let rows = numbers(96);
+    for start in (0..96).step_by(8) {
+        let file = format!("{start}.parquet");
+        folder.write_parquet(&file, &[rows.slice(start, 8)]);
+        let append = ["--append"].into_iter().filter(|_| start > 0);
+        folder
+            .run(["publish", "t", &file].into_iter().chain(append))
+            .success();
+    }
+    let site = Site::new(folder);
+    let mut probe = site.probe(&["path=low-memory", "batch=3", "spill=4000"]);
+    let sql = "SELECT count(*), sum(id) FROM (SELECT * FROM t UNION SELECT * FROM t)";
+    for _ in 0..50 {
+        assert_eq!(probe.sql(sql).rows(), "96,4560");
     }
 }
 

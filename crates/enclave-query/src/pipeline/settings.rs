@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::timezone::Tz;
+use datafusion::config::ConfigNonZeroUsize;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::object_store::{
     DefaultObjectStoreRegistry, ObjectStoreRegistry, ObjectStoreUrl,
@@ -86,7 +87,7 @@ pub(super) fn state(
                 .with_temp_file_factory(Arc::new(SpillFiles::new(host))),
         );
 
-    let mut config = config(threads, memory, options.batch_size.unwrap_or(BATCH_SIZE))
+    let mut config = config(threads, memory, options.batch_size.unwrap_or(BATCH_SIZE))?
         .with_default_catalog_and_schema(CATALOG, SESSION_SCHEMA)
         .with_information_schema(true)
         .with_sort_spill_reservation_bytes((memory / threads / 32).min(10 << 20))
@@ -119,7 +120,7 @@ pub(super) fn state(
     Ok(state)
 }
 
-fn config(threads: usize, memory: usize, batch_size: usize) -> SessionConfig {
+fn config(threads: usize, memory: usize, batch_size: usize) -> Result<SessionConfig> {
     let mut config = SessionConfig::new()
         .with_target_partitions(threads)
         .with_batch_size(batch_size)
@@ -132,6 +133,9 @@ fn config(threads: usize, memory: usize, batch_size: usize) -> SessionConfig {
     options.sql_parser.parse_float_as_decimal = true;
     // Planning waits for keys and footers, so the tables of a query are opened together.
     options.execution.planning_concurrency = 16;
+    // Threads that repartition rows spill each batch to a file of its own. The reader would wait at
+    // the end of one thread's open file for a batch that is in another's.
+    options.execution.max_spill_file_size_bytes = ConfigNonZeroUsize::try_new(1)?;
     // Threads share one hash table, which saves repartitioning the larger side.
     options.optimizer.hash_join_single_partition_threshold = 256 << 20;
     options.optimizer.hash_join_single_partition_threshold_rows = (32 << 20) / threads.clamp(2, 8);
@@ -142,7 +146,7 @@ fn config(threads: usize, memory: usize, batch_size: usize) -> SessionConfig {
     options
         .optimizer
         .hash_join_inlist_pushdown_max_distinct_values = 0;
-    config
+    Ok(config)
 }
 
 /// Trades speed for memory: batches are small, and every join that can sorts its inputs, and so can
