@@ -7,8 +7,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use enclave_query_client::Kind;
 use enclave_query_tests::cluster::{Cluster, ROWS};
-use enclave_query_tests::folder::Folder;
+use enclave_query_tests::folder::{Folder, Outcome};
 use enclave_query_tests::probe::image;
+use serde_json::{Value, json};
 
 use super::{SHUFFLE, shuffle, working};
 
@@ -42,6 +43,7 @@ const WHOLE: &[&str] = &[
     "SELECT sum(key) FROM small",
     "SELECT count(*) FROM big",
     "SELECT sum(key) FROM big WHERE id < 1000",
+    "SELECT count(*) OVER (PARTITION BY key), rank() OVER (PARTITION BY key ORDER BY id) FROM big WHERE key = 7",
     "WITH RECURSIVE r AS (SELECT 1::BIGINT AS n UNION ALL SELECT key FROM r JOIN big ON id = n WHERE n < 10) SELECT * FROM r",
 ];
 
@@ -218,6 +220,35 @@ async fn workers_keep_to_the_policy_and_verify_what_they_read() {
     );
 }
 
+/// The second finds one column in the workers' caches, and not the other.
+#[test]
+fn coordinators_with_different_batch_sizes_share_workers() {
+    let cluster = Cluster::publish();
+    let workers = [(); 2].map(|()| cluster.worker(&[]));
+    let addresses = format!("{},{}", workers[0].address, workers[1].address);
+    let ask = |batch: &str, sql: &str| {
+        let job = cluster
+            .folder
+            .write("job", json!({ "sql": sql }).to_string());
+        let broker = &cluster.broker.address;
+        let mut run = cluster
+            .folder
+            .command(["run", "--broker", broker, "--workers", &addresses]);
+        run.arg(image("probe.sgxs"))
+            .args(["no-functions", "threads=2", batch]);
+        let printed = Outcome::of(run.stdin(fs::File::open(job).unwrap())).success();
+        serde_json::from_str::<Value>(&printed).unwrap()["rows"][0][0].clone()
+    };
+    let total = (ROWS * (ROWS - 1) / 2).to_string();
+    assert_eq!(ask("batch=1000", "SELECT sum(id) FROM big"), total);
+    let both = "SELECT sum(id) FROM big WHERE key = id * 1000003 % ROWS";
+    assert_eq!(
+        ask("batch=3000", &both.replace("ROWS", &ROWS.to_string())),
+        total
+    );
+    assert_eq!(cluster.audit("join").len(), 4);
+}
+
 #[test]
 fn a_program_that_calls_execute_uses_workers() {
     let cluster = Cluster::publish();
@@ -241,7 +272,7 @@ fn a_program_that_calls_execute_uses_workers() {
         "--workers",
         &format!("{}, {}", first.address, second.address),
     ]);
-    let printed = enclave_query_tests::folder::Outcome::of(run.arg(hello)).success();
+    let printed = Outcome::of(run.arg(hello)).success();
     assert_eq!(
         printed.matches(&(ROWS / 2).to_string()).count(),
         2,

@@ -8,11 +8,13 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::memory::MemoryStream;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion_distributed::{
     BroadcastExec, DistributedExec, DistributedExt, NetworkBoundaryExt, RouteTasksEvent,
     RouteTasksEventResponse, SessionStateBuilderExt, WorkerResolver, display_plan_ascii,
@@ -96,6 +98,9 @@ impl Stages {
             .await
             .ok()?;
         let is_split = plan.exists(|node| Ok(node.is::<DistributedExec>())).ok()?;
+        if plan.exists(has_unstated_order).ok()? {
+            return None;
+        }
         let plan = with_interruptible_head(without_lone_broadcasts(plan).ok()?).ok()?;
         is_split.then(|| Self {
             plan,
@@ -127,6 +132,21 @@ impl Stages {
             None,
         )?)))
     }
+}
+
+/// Whether it is a window whose input is in order only because a column is constant, or equal to
+/// another. A worker learns of its input only the order.
+fn has_unstated_order(node: &Plan) -> datafusion::error::Result<bool> {
+    if !node.is::<BoundedWindowAggExec>() && !node.is::<WindowAggExec>() {
+        return Ok(false);
+    }
+    let Some(required) = node.required_input_ordering().swap_remove(0) else {
+        return Ok(false);
+    };
+    let input = node.children()[0];
+    let stated = input.properties().output_ordering().cloned();
+    let known = EquivalenceProperties::new_with_orderings(input.schema(), stated);
+    Ok(!known.ordering_satisfy_requirement(required.into_single())?)
 }
 
 fn for_workers(state: &SessionState, workers: usize) -> datafusion::error::Result<SessionState> {
