@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{conjunction, merge_schema};
 use datafusion::logical_expr::{
-    Cast, Expr, Filter, Join, LogicalPlan, Operator, Projection, binary_expr, lit,
+    Aggregate, Cast, Expr, Filter, Join, LogicalPlan, Operator, Projection, binary_expr, lit,
 };
 
 use crate::cancellation;
@@ -108,8 +108,10 @@ pub(crate) fn extend(
     input: LogicalPlan,
     more: impl IntoIterator<Item = Expr>,
 ) -> Result<LogicalPlan> {
-    let all = columns(input.schema()).into_iter().chain(more);
-    project(input, all)
+    let mut kept = input.schema().columns();
+    // DataFusion drops this column of grouping sets once it has resolved `grouping()`.
+    kept.retain(|column| column.name != Aggregate::INTERNAL_GROUPING_ID);
+    project(input, kept.into_iter().map(Expr::Column).chain(more))
 }
 
 pub(crate) fn join(

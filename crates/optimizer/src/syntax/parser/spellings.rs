@@ -86,13 +86,30 @@ fn respell_start<'a>(
                 [vec![first.clone()], parenthesized(inside.clone())].concat(),
                 &rest[1..],
             )),
-            _ => None,
+            list => Some((
+                [vec![first.clone()], subquery_first(list.inside()?)?].concat(),
+                &rest[1..],
+            )),
         },
         ASOF => as_of(rest),
         PIVOT => pivot::clause(rest).or_else(|| pivot::statement(rest)),
         UNPIVOT => pivot::unpivot_statement(rest),
         _ => None,
     }
+}
+
+/// The parser takes a list that starts with a subquery for a subquery. `coalesce` of one value is
+/// that value.
+fn subquery_first(list: &[Piece]) -> Option<Vec<Piece>> {
+    let start = list.first()?.inside()?.first()?.keyword();
+    if ![Keyword::SELECT, Keyword::WITH].contains(&start) {
+        return None;
+    }
+    let (first, others) = list.split_at(list.iter().position(|it| it.is(&Token::Comma))?);
+    let is_query = |it: &Piece| [Keyword::SELECT, Keyword::ORDER].contains(&it.keyword());
+    let first = parenthesized(first.to_vec());
+    (!list.iter().any(is_query))
+        .then(|| parenthesized([words("coalesce"), first, others.to_vec()].concat()))
 }
 
 /// `SELECT total: sum(x)` is `SELECT sum(x) AS total`.
