@@ -145,3 +145,9 @@ with connect(address=relay.address) as connection:
     cut()
     with fails("views and settings are lost"):
         rows(connection, "SELECT count(*) FROM people")
+
+with connect(address=relay.address) as connection:
+    rows(connection, "SET TIME ZONE = 'Asia/Tokyo'")
+    cut()
+    with fails("views and settings are lost"):
+        rows(connection, "SELECT now()")

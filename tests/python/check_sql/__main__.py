@@ -11,7 +11,7 @@ from pathlib import Path
 
 import limits
 import tables
-from engines import MODES, Answer, Enclave, Oracle, agree
+from engines import MODES, Answer, Enclave, NoAnswerError, Oracle, agree
 from queries import Generator, Node
 
 LEAST_ANSWERED = 0.9
@@ -42,42 +42,53 @@ def report(oracle: Oracle, enclave: Enclave, query: Node) -> None:
     print("query rowsort", sql, "----", *expected[:8], sep="\n", end="\n\n", flush=True)
 
 
-def check(oracle: Oracle, enclaves: list[Enclave], seed: int, numbers: range, each: int) -> collections.Counter[str]:
-    counts: collections.Counter[str] = collections.Counter()
-    first_refused: dict[str, int] = {}
-    for number in numbers:
-        generator = Generator(random.Random(f"{seed} {number}"))
-        query = generator.query()
-        expected = oracle.run(str(query))
+class Check:
+    def __init__(self, oracle: Oracle, seed: int) -> None:
+        self.oracle, self.seed = oracle, seed
+        self.counts: collections.Counter[str] = collections.Counter()
+        self.first_refused: dict[str, int] = {}
+
+    def run(self, number: int, enclaves: list[Enclave]) -> None:
+        generator = Generator(random.Random(f"{self.seed} {number}"))
+        try:
+            self.compare(number, generator.query(), enclaves)
+            if number % PARTITION_EVERY == 0:
+                self.partition(number, generator.partition(), enclaves[0])
+        except NoAnswerError as error:
+            self.differs(number, f": {error}\n")
+            for enclave in enclaves:
+                enclave.restart()
+
+    def differs(self, number: int, how: str = "") -> None:
+        self.counts["different"] += 1
+        print(f"# --seed {self.seed} --first {number}{how}", flush=True)
+
+    def compare(self, number: int, query: Node, enclaves: list[Enclave]) -> None:
+        counts = self.counts
+        expected = self.oracle.run(str(query))
         if expected.error:
             counts[f"left out, since DuckDB says: {expected.error[:60]}"] += 1
-            continue
-        chosen = (enclaves * 2)[number * each % len(enclaves) :][:each]
-        for enclave in chosen:
+            return
+        for enclave in enclaves:
             enclave.send(str(query))
-        answers = [enclave.receive() for enclave in chosen]
+        answers = [enclave.receive() for enclave in enclaves]
         counts["compared"] += 1
         counts["answered"] += not any(answer.error for answer in answers)
         counts["run on workers too"] += any(answer.is_from_workers for answer in answers)
         counts["with rows"] += bool(expected.rows)
         errors = (answer.error for answer in answers if answer.error and not answer.is_bug)
         for refusal in {re.sub(r"\d+", "N", error)[:100] for error in errors}:
-            counts[f"refused, as --first {first_refused.setdefault(refusal, number)} is: {refusal}"] += 1
-        wrong = [enclave for enclave, answer in zip(chosen, answers, strict=True) if is_wrong(answer, expected)]
+            counts[f"refused, as --first {self.first_refused.setdefault(refusal, number)} is: {refusal}"] += 1
+        wrong = [enclave for enclave, answer in zip(enclaves, answers, strict=True) if is_wrong(answer, expected)]
         if wrong:
-            counts["different"] += 1
-            print(f"# --seed {seed} --first {number}")
-            report(oracle, wrong[0], query)
+            self.differs(number)
+            report(self.oracle, wrong[0], query)
 
-        if number % PARTITION_EVERY:
-            continue
-        # This oracle needs no peer.
-        whole, parts = generator.partition()
-        [in_whole, in_parts] = [chosen[0].run(sql) for sql in (whole, parts)]
-        if not in_whole.error and not in_parts.error and sorted(in_whole.rows) != sorted(in_parts.rows):
-            counts["different"] += 1
-            print(f"# --seed {seed} --first {number}: these are not the whole table\n{parts}\n", flush=True)
-    return counts
+    def partition(self, number: int, queries: tuple[str, str], enclave: Enclave) -> None:
+        """This oracle needs no peer."""
+        [whole, parts] = [enclave.run(sql) for sql in queries]
+        if not whole.error and not parts.error and sorted(whole.rows) != sorted(parts.rows):
+            self.differs(number, f": these are not the whole table\n{queries[1]}\n")
 
 
 def main() -> int:
@@ -98,10 +109,13 @@ def main() -> int:
         if arguments.limits:
             return limits.check(start("limits", limits.SETTINGS))
         enclaves = [start(mode, MODES[mode]) for mode in arguments.modes]
-        numbers = range(arguments.first, arguments.first + arguments.queries)
-        counts = check(Oracle(published), enclaves, arguments.seed, numbers, min(arguments.each, len(enclaves)))
+        check = Check(Oracle(published), arguments.seed)
+        each = min(arguments.each, len(enclaves))
+        for number in range(arguments.first, arguments.first + arguments.queries):
+            check.run(number, (enclaves * 2)[number * each % len(enclaves) :][:each])
         for enclave in enclaves:
             enclave.close()
+    counts = check.counts
     for what, count in counts.most_common(25):
         print(f"{count:8} {what}")
     is_enough = (

@@ -42,6 +42,11 @@ class Answer:
     is_from_workers: bool = False
 
 
+class NoAnswerError(Exception):
+    def __init__(self, enclave: "Enclave") -> None:
+        super().__init__(f"{enclave.mode}: the enclave stopped, or took over {PATIENCE} s, on: {enclave.sql[:4000]}")
+
+
 class Enclave:
     def __init__(self, command: Path, probe: Path, folder: Path, mode: str, settings: list[str]) -> None:
         self.mode = mode
@@ -51,18 +56,22 @@ class Enclave:
             broker = ["--broker", self.serve(command, folder, "broker")]
             workers = [self.serve(command, folder, "serve", "--worker", *broker) for _ in range(2)]
             launcher += [*broker, "--workers", ",".join(workers)]
+        self.line, self.folder = [*launcher, probe, *settings], folder
+        self.start()
+
+    def start(self) -> None:
         self.process = subprocess.Popen(
-            [*launcher, probe, *settings],
-            env=os.environ | {"ENCLAVE_QUERY_DIR": str(folder)},
+            self.line,
+            env=os.environ | {"ENCLAVE_QUERY_DIR": str(self.folder)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             text=True,
         )
         # The next one must not edit the policy while this one does.
-        if error := self.run(PADDED if mode == "workers" else "SELECT 1").error:
+        if error := self.run(PADDED if self.mode == "workers" else "SELECT 1").error:
             raise RuntimeError(error)
-        if mode == "spilling" and not re.search("spill_count=[1-9]", str(self.run(SORT).rows)):
+        if self.mode == "spilling" and not re.search("spill_count=[1-9]", str(self.run(SORT).rows)):
             raise RuntimeError("a sort does not spill")
 
     def serve(self, command: Path, folder: Path, *arguments: str) -> str:
@@ -91,13 +100,18 @@ class Enclave:
             self.process.kill()
         line = self.process.stdout.readline()
         if not line:
-            raise RuntimeError(f"the enclave stopped, or took over {PATIENCE} s, on: {self.sql[:2000]}")
+            raise NoAnswerError(self)
         reply = json.loads(line)
         if "error" in reply:
             is_refusal = reply["error"] == "sql" or (reply["error"] == "memory" and self.mode == "spilling")
             return Answer(error=reply["detail"], is_bug=not is_refusal)
         workers = reply["trailer"]["statistics"]["workers"]
         return Answer(reply["rows"], is_from_workers=any(not worker["left_out"] for worker in workers))
+
+    def restart(self) -> None:
+        self.process.kill()
+        self.process.communicate()
+        self.start()
 
     def close(self) -> None:
         for process in [self.process, *self.servers]:
