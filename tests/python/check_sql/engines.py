@@ -164,7 +164,7 @@ def is_same(text: str, value: object) -> bool:
             case float() | Decimal():
                 number = float(text)
                 is_close = math.isclose(number, value, rel_tol=1e-9, abs_tol=1e-9)
-                is_same_real = array("f", [number])[0] == value
+                is_same_real = math.isfinite(value) and array("f", [number])[0] == value
                 return is_close or is_same_real or (math.isnan(number) and math.isnan(value))
             case dt.datetime():
                 return dt.datetime.fromisoformat(text) == value
