@@ -223,6 +223,9 @@ class Generator:
         named += self.pick([[], [], [], [extras[0]] * 2, extras])
         first = self.pick(["", "", "", " ORDER BY ALL DESC OFFSET 1 ROW FETCH FIRST 4 ROWS ONLY"])
         select = self.pick(["SELECT ", "SELECT ", "SELECT DISTINCT "])
+        # The last digit of a variance depends on the order of its rows, and so do the distinct values.
+        if "var_pop" in str(outputs[-1]):
+            select = "SELECT "
         return node("query", select, joined(named), source, where, first)
 
     def partition(self) -> tuple[str, str]:
