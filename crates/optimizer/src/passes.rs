@@ -26,8 +26,10 @@ use crate::interruptible::{Checked, Interruptible};
 use crate::join_filters::JoinFilters;
 use crate::join_sides::JoinSides;
 use crate::predicates::Predicates;
+use crate::projection_pushdown::SafeProjectionPushdown;
 use crate::range_joins::RangeJoins;
-use crate::repairs::{Repairs, SafeProjectionPushdown};
+use crate::repairs::Repairs;
+use crate::self_equalities::SelfEqualities;
 use crate::syntax::{MixedTimes, Operators, Sampling};
 use crate::types::UTC;
 use crate::{
@@ -116,7 +118,9 @@ fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let mut rules: Vec<Arc<dyn OptimizerRule + Send + Sync>> = Vec::new();
     for rule in Optimizer::new().rules {
         match rule.name() {
-            name if name == safe.name() => rules.push(safe.clone()),
+            name if name == safe.name() => {
+                rules.extend([safe.clone() as _, Arc::new(SelfEqualities) as _])
+            }
             name if dependencies::READERS.contains(&name) => {
                 rules.extend([Arc::new(TrueDependencies), rule]);
             }

@@ -9,38 +9,15 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
 
 use crate::plan::{Plan, with_merge_filter};
 
-/// Stands in for DataFusion's rule, which narrows the inputs of a sort-merge join, and leaves its
-/// filter reading the columns at their old indexes.
-#[derive(Debug)]
-pub(crate) struct SafeProjectionPushdown;
-
 /// Runs after all of DataFusion's rules.
 #[derive(Debug)]
 pub(crate) struct Repairs;
-
-impl PhysicalOptimizerRule for SafeProjectionPushdown {
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        if plan.exists(|node| Ok(node.is::<SortMergeJoinExec>()))? {
-            return Ok(plan);
-        }
-        ProjectionPushdown::new().optimize(plan, config)
-    }
-
-    fn name(&self) -> &str {
-        "SafeProjectionPushdown"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-}
 
 impl PhysicalOptimizerRule for Repairs {
     fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {

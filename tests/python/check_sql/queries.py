@@ -215,6 +215,12 @@ class Generator:
         if self.chance.random() < 0.3:
             return self.grouped(source, where, scope)
         outputs = [self.expression(self.pick(list(COLUMNS)), scope, self.pick([0, 1, 2])) for _ in range(2)]
+        if self.chance.random() < 0.05:
+            # A division that only the filter keeps from failing.
+            divisor = self.column("integer", scope)
+            terms = [self.column("integer", scope) for _ in range(2)]
+            outputs = [divisor, node("quotient", f"{terms[0]} / {divisor} + {terms[1]}")]
+            where = node("guard", where, " AND " if where.parts else " WHERE ", f"{divisor} <> 0")
         if self.chance.random() < 0.2:
             outputs.append(self.window(scope))
         named = [node("output", output, f" AS c{index}") for index, output in enumerate(outputs)]
@@ -427,6 +433,9 @@ class Generator:
             shapes += [(column, rows)] * 4
             shapes += [(total, rows, f" GROUP BY {group}"), (total, rows, f" GROUP BY ROLLUP ({group})")]
         inner = node("subquery", "(SELECT ", *self.pick(shapes), ")")
+        # Beside a sum of 38 digits, DuckDB rounds a decimal that has more places.
+        if kind == "decimal":
+            return node(kind, "CAST(", inner, " AS DECIMAL(20, 3))")
         if is_scalar:
             return node(kind, inner, "")
         negation = self.pick(CHOICES["not"])

@@ -91,6 +91,12 @@ fn respell_start<'a>(
                 &rest[1..],
             )),
         },
+        // With no count after it, it is a column.
+        Keyword::TOP if previous?.keyword() == Keyword::SELECT => {
+            let next = rest.first()?;
+            let is_column = next.is(&Token::Comma) || [AS, Keyword::FROM].contains(&next.keyword());
+            is_column.then(|| (sign(Token::make_word("top", Some('"'))), rest))
+        }
         ASOF => as_of(rest),
         PIVOT => pivot::clause(rest).or_else(|| pivot::statement(rest)),
         UNPIVOT => pivot::unpivot_statement(rest),

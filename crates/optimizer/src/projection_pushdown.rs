@@ -1,0 +1,77 @@
+//! Stands in for DataFusion's rule, which goes wrong in four ways.
+//!
+//! - It computes a projection below a filter, so `x / y` fails on a row that `y <> 0` would drop.
+//! - In doing so it overlooks the filter's own projection, and takes other columns.
+//! - It narrows the inputs of a sort-merge join, whose filter keeps the columns' old indexes.
+//! - It renumbers columns, and not a lambda's variables, whose numbers come after theirs.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::config::ConfigOptions;
+use datafusion::error::Result;
+use datafusion::physical_expr::expressions::LambdaExpr;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::projection::{ProjectionExec, try_embed_projection};
+
+use crate::interruptible::interruptible;
+use crate::plan::Plan;
+
+#[derive(Debug)]
+pub(crate) struct SafeProjectionPushdown;
+
+impl PhysicalOptimizerRule for SafeProjectionPushdown {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
+        if plan.exists(|node| Ok(node.is::<SortMergeJoinExec>() || has_lambda(node)?))? {
+            return Ok(plan);
+        }
+        let plan = plan.transform_up(hide_filter).data()?;
+        let plan = ProjectionPushdown::new().optimize(plan, config)?;
+        plan.transform_up(narrow_filter).data()
+    }
+
+    fn name(&self) -> &str {
+        "SafeProjectionPushdown"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+}
+
+fn has_lambda(node: &Plan) -> Result<bool> {
+    let search = node.apply_expressions(&mut |expression| {
+        expression.apply(|part| {
+            Ok(match part.is::<LambdaExpr>() {
+                true => TreeNodeRecursion::Stop,
+                false => TreeNodeRecursion::Continue,
+            })
+        })
+    })?;
+    Ok(search == TreeNodeRecursion::Stop)
+}
+
+/// No projection passes the wrapper.
+fn hide_filter(node: Plan) -> Result<Transformed<Plan>> {
+    match node.is::<FilterExec>() {
+        true => interruptible(node).map(Transformed::yes),
+        false => Ok(Transformed::no(node)),
+    }
+}
+
+/// Takes each filter out of its wrapper, and has it give only what a projection above it needs.
+fn narrow_filter(node: Plan) -> Result<Transformed<Plan>> {
+    if let Some(filter) = node.downcast_ref::<FilterExec>() {
+        return Ok(Transformed::yes(Arc::new(filter.clone())));
+    }
+    if let Some(projection) = node.downcast_ref::<ProjectionExec>()
+        && let Some(filter) = projection.input().downcast_ref::<FilterExec>()
+        && let Some(narrowed) = try_embed_projection(projection, filter)?
+    {
+        return Ok(Transformed::yes(narrowed));
+    }
+    Ok(Transformed::no(node))
+}
