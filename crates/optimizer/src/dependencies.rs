@@ -4,6 +4,8 @@
 //! takes one of several grouping keys for the key of the groups. On that belief it drops a
 //! `DISTINCT`, a join, a grouping key or a sort key, and overlooks ties in a window's order.
 
+mod once;
+
 use std::cell::Cell;
 use std::sync::Arc;
 
@@ -17,6 +19,7 @@ use datafusion::logical_expr::{Aggregate, Distinct, Expr, LogicalPlan};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
 use datafusion::sql::sqlparser::ast::TableFactor;
 
+pub(crate) use self::once::OncePerSubquery;
 use crate::logical::map_nodes;
 
 /// DataFusion's rules that read dependencies. Any rule may have derived new ones before.

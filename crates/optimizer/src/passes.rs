@@ -18,7 +18,7 @@ use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 
 use crate::build_sides::BuildSides;
 use crate::decimals::Decimals;
-use crate::dependencies::{self, TrueDependencies};
+use crate::dependencies::{self, OncePerSubquery, TrueDependencies};
 use crate::filter_pushdown::SafeFilterPushdown;
 use crate::functions::{Extreme, Framed, Sum};
 use crate::grouping::Grouping;
@@ -122,7 +122,11 @@ fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
                 rules.extend([safe.clone() as _, Arc::new(SelfEqualities) as _])
             }
             name if dependencies::READERS.contains(&name) => {
-                rules.extend([Arc::new(TrueDependencies), rule]);
+                rules.push(Arc::new(TrueDependencies));
+                rules.push(match rule.apply_order() {
+                    Some(_) => rule,
+                    None => Arc::new(OncePerSubquery(rule)),
+                });
             }
             _ => rules.push(rule),
         }
