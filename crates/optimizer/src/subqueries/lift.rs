@@ -269,7 +269,16 @@ impl Scope<'_> {
         }
 
         let (left, left_domain) = self.bind(left)?;
-        let (right, right_domain) = self.bind(right)?;
+        let (mut right, mut right_domain) = self.bind(right)?;
+        // A mark takes its table from the right side's columns, whichever of them are kept.
+        if let (LeftMark, LogicalPlan::SubqueryAlias(side)) = (kind, &*node.right) {
+            right.plan = LogicalPlanBuilder::new(right.plan)
+                .alias(side.alias.clone())?
+                .build()?;
+            for column in &mut right_domain {
+                column.relation = Some(side.alias.clone());
+            }
+        }
         let mut conditions = self.conditions(&Link::Conditions(conditions), &left_domain)?;
         conditions.extend(same_values(&left_domain, &right_domain));
         let plan = join(left.plan, kind, right.plan, conditions)?;
