@@ -1,5 +1,6 @@
 """The enclave, DuckDB, and what it is for their answers to agree."""
 
+import collections
 import datetime as dt
 import json
 import math
@@ -139,8 +140,19 @@ class Oracle:
 
 def agree(found: list[list[str]], expected: list[tuple]) -> bool:
     """Whether they are the same rows in any order. Fractions may differ in their tenth digit."""
-    unmatched = list(expected)
+    # Arrow shows the real 8.199999809 as 8.2, which a double may be too. So exact matches go first.
+    exact = collections.defaultdict(list)
+    for row in expected:
+        exact[tuple("NULL" if value is None else str(value).lower() for value in row)].append(row)
+    others = []
     for row in found:
+        candidates = exact[tuple(text if text == "NULL" else text.lower() for text in row)]
+        if candidates and is_same_row(row, candidates[-1]):
+            candidates.pop()
+        else:
+            others.append(row)
+    unmatched = [row for rows in exact.values() for row in rows]
+    for row in others:
         index = next((index for index, other in enumerate(unmatched) if is_same_row(row, other)), None)
         if index is None:
             return False

@@ -11,14 +11,14 @@ mod times;
 mod uuids;
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNodeRewriter;
+use datafusion::common::{DFSchema, plan_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::functions::datetime::date_trunc;
 use datafusion::logical_expr::expr::{ScalarFunction, WindowFunctionDefinition};
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
-use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, TryCast, lit};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, lit};
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use self::common_type::{Operands, compared};
@@ -66,6 +66,16 @@ fn choose_types(part: &mut Expr, operands: &Operands) -> Result<()> {
     match part {
         Expr::BinaryExpr(binary) if binary.op.is_numerical_operators() => {
             arithmetic::widen(binary, operands)
+        }
+        // Its operands seemed to be integers when it was grouped. DataFusion would cut them to such.
+        Expr::BinaryExpr(binary) if binary.op == Operator::BitwiseXor => {
+            for operand in [&binary.left, &binary.right] {
+                let kind = operand.get_type(operands.schema)?;
+                if kind.is_floating() || kind.is_decimal() {
+                    return plan_err!("this ^ mixes integers and fractions: write power(x, y)");
+                }
+            }
+            Ok(())
         }
         Expr::Case(case) => {
             let results = case

@@ -67,14 +67,30 @@ pub(super) fn power(base: logical::Expr, exponent: logical::Expr) -> logical::Ex
     )
 }
 
+/// Types are not unified yet, so DataFusion would take a `CASE` for its first result, and a short
+/// decimal beside an integer for an integer.
+fn is_fraction(part: &logical::Expr, schema: &DFSchema) -> bool {
+    use logical::Expr::{BinaryExpr, Case, Negative, ScalarFunction};
+    const KEEPING: [&str; 6] = ["abs", "coalesce", "greatest", "least", "nullif", "nvl"];
+    let test = |operand: &logical::Expr| is_fraction(operand, schema);
+    match part {
+        BinaryExpr(it) if it.op.is_numerical_operators() => test(&it.left) || test(&it.right),
+        Negative(operand) => test(operand),
+        Case(it) => {
+            let results = it.when_then_expr.iter().map(|(_, result)| result);
+            results.chain(&it.else_expr).any(|result| test(result))
+        }
+        ScalarFunction(call) if KEEPING.contains(&call.name()) => call.args.iter().any(test),
+        _ => part
+            .get_type(schema)
+            .is_ok_and(|it| it.is_floating() || it.is_decimal()),
+    }
+}
+
 /// Takes the parts of a chain.
 pub(super) fn group(parts: Vec<logical::Expr>, schema: &DFSchema) -> Result<logical::Expr> {
     use Operator::{BitwiseXor, Divide, Minus, Modulo, Multiply, Plus};
-    let is_fraction = |part: &logical::Expr| {
-        let kind = part.get_type(schema);
-        kind.is_ok_and(|it| it.is_floating() || it.is_decimal())
-    };
-    let is_power = parts.iter().any(is_fraction);
+    let is_power = parts.iter().any(|part| is_fraction(part, schema));
     let strength = |operator| match operator {
         BitwiseXor if is_power => 3,
         BitwiseXor => 0,
