@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Expr, ExprSchemable, Filter, Like, LogicalPlan, Operator, ident, lit,
 };
 
-use crate::functions::{Framed, opaque, ticks_per_day, unrelated};
+use crate::functions::{EACH_ROW, Framed, opaque, ticks_per_day, unrelated};
 use crate::logical::{
     any_part, columns, extend, filtered, input_schema, map_named, map_nodes, may_fail, project,
     replace,
@@ -87,7 +87,25 @@ fn guard_tree(expression: Expr, is_condition: bool, schema: &DFSchema) -> Result
             false
         }
         // Two lists are intersected by the text of their items.
-        Expr::InList(test) => !test.list.iter().all(is_known_value),
+        Expr::InList(test) => {
+            // An item that gives one value for no rows, as a `CASE` does, is taken for a constant.
+            for item in test.list.iter_mut().filter(|item| !is_known_value(item)) {
+                replace(item, |item| EACH_ROW.call([item]));
+            }
+            !test.list.iter().all(is_known_value)
+        }
+        // It would become such a list, which is null and not false if an item is null.
+        Expr::ScalarFunction(call) if call.name() == "array_has" => {
+            let list = &mut call.args[0];
+            if list.any_column_refs() {
+                replace(list, opaque);
+            } else if !is_condition
+                && any_part(list, |it| it.as_literal().is_some_and(ScalarValue::is_null))
+            {
+                replace(list, unrelated);
+            }
+            false
+        }
         // A `CASE` of truth values becomes `AND` and `OR`, which compute its results for all rows.
         Expr::Case(case) if case.expr.is_none() => {
             let mut results = case

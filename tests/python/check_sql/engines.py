@@ -143,10 +143,10 @@ def agree(found: list[list[str]], expected: list[tuple]) -> bool:
     # Arrow shows the real 8.199999809 as 8.2, which a double may be too. So exact matches go first.
     exact = collections.defaultdict(list)
     for row in expected:
-        exact[tuple("NULL" if value is None else str(value).lower() for value in row)].append(row)
+        exact[tuple(spelling("NULL" if value is None else str(value)) for value in row)].append(row)
     others = []
     for row in found:
-        candidates = exact[tuple(text if text == "NULL" else text.lower() for text in row)]
+        candidates = exact[tuple(map(spelling, row))]
         if candidates and is_same_row(row, candidates[-1]):
             candidates.pop()
         else:
@@ -158,6 +158,13 @@ def agree(found: list[list[str]], expected: list[tuple]) -> bool:
             return False
         del unmatched[index]
     return not unmatched
+
+
+def spelling(text: str) -> str:
+    try:
+        return repr(float(text) + 0.0)
+    except ValueError:
+        return text.lower()
 
 
 def is_same_row(found: list[str], expected: tuple) -> bool:

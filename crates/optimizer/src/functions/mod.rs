@@ -25,7 +25,7 @@ pub(crate) use self::framed::Framed;
 pub(crate) use self::internal::PREFIX;
 pub(crate) use self::keys::{CANONICAL, SPAN, canonical_floats};
 pub(crate) use self::once::{BETWEEN, FIRST_KNOWN};
-pub(crate) use self::opaque::{opaque, ticks_per_day, unrelated};
+pub(crate) use self::opaque::{EACH_ROW, opaque, ticks_per_day, unrelated};
 pub(crate) use self::similar::SIMILAR_PATTERN;
 pub(crate) use self::single::SINGLE;
 pub(crate) use self::structs::MASKED;
@@ -42,6 +42,7 @@ pub fn internal_functions() -> Vec<Arc<ScalarUDF>> {
         &FITS,
         &MASKED,
         &opaque::OPAQUE,
+        &EACH_ROW,
         &PRODUCT,
         &QUOTIENT,
         &SIMILAR_PATTERN,

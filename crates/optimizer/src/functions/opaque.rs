@@ -16,6 +16,11 @@ pub(super) static OPAQUE: Internal = Internal::new("$opaque", first_type, |mut c
 .strict()
 .with_preimage(coarser_times);
 
+/// The identity, which gives an array even where all rows have one value.
+pub(crate) static EACH_ROW: Internal = Internal::new("$each_row", first_type, |call| {
+    call.args[0].to_array(call.number_rows).map(Into::into)
+});
+
 /// The same values. The planner takes them to be nullable.
 pub(crate) fn opaque(expression: Expr) -> Expr {
     OPAQUE.call([expression])
