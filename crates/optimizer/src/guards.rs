@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use datafusion::arrow::array::Array;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
@@ -15,10 +16,9 @@ use datafusion::logical_expr::{
     Aggregate, BinaryExpr, Expr, ExprSchemable, Filter, Like, LogicalPlan, Operator, ident, lit,
 };
 
-use crate::functions::{EACH_ROW, Framed, opaque, ticks_per_day, unrelated};
+use crate::functions::{EACH_ROW, Framed, HAS, opaque, ticks_per_day, unrelated};
 use crate::logical::{
-    any_part, columns, extend, filtered, input_schema, map_named, map_nodes, may_fail, project,
-    replace,
+    any_part, columns, filtered, input_schema, map_named, map_nodes, may_fail, project, replace,
 };
 use crate::types::scale;
 
@@ -61,7 +61,8 @@ fn pin_volatile(filter: Filter) -> Result<LogicalPlan> {
     let conjuncts = split_conjunction_owned(filter.predicate).into_iter();
     let (volatile, stable): (Vec<_>, Vec<_>) = conjuncts.partition(Expr::is_volatile);
     let rows = filtered(Arc::unwrap_or_clone(filter.input), stable)?;
-    let rows = extend(rows, conjunction(volatile).map(|test| test.alias(PASSES)))?;
+    let passes = conjunction(volatile).map(|test| test.alias(PASSES));
+    let rows = project(rows, output.iter().cloned().chain(passes))?;
     project(filtered(rows, vec![ident(PASSES)])?, output)
 }
 
@@ -96,13 +97,8 @@ fn guard_tree(expression: Expr, is_condition: bool, schema: &DFSchema) -> Result
         }
         // It would become such a list, which is null and not false if an item is null.
         Expr::ScalarFunction(call) if call.name() == "array_has" => {
-            let list = &mut call.args[0];
-            if list.any_column_refs() {
-                replace(list, opaque);
-            } else if !is_condition
-                && any_part(list, |it| it.as_literal().is_some_and(ScalarValue::is_null))
-            {
-                replace(list, unrelated);
+            if !is_known_list(&call.args[0]) {
+                call.func = HAS.udf();
             }
             false
         }
@@ -219,6 +215,18 @@ fn is_known_value(item: &Expr) -> bool {
         Expr::ScalarFunction(call) if call.name().starts_with("$try_") => false,
         Expr::ScalarFunction(call) if call.func.name().starts_with(crate::functions::PREFIX) => {
             matches!(&call.args[..], [argument] if is_known_value(argument))
+        }
+        _ => false,
+    }
+}
+
+/// Whether it is a list of such values.
+fn is_known_list(list: &Expr) -> bool {
+    match list {
+        Expr::Literal(ScalarValue::List(list), _) => list.values().logical_null_count() == 0,
+        Expr::Cast(cast) => is_known_list(&cast.expr),
+        Expr::ScalarFunction(call) if call.name() == "make_array" => {
+            call.args.iter().all(is_known_value)
         }
         _ => false,
     }

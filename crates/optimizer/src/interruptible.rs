@@ -16,6 +16,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 
 use self::operator::InterruptibleExec;
+pub(crate) use self::operator::unwrapped;
 pub(crate) use self::rules::Checked;
 
 /// It must be the last rule, since it hides each operator from those that would rewrite it.

@@ -1,11 +1,10 @@
 //! Stands in for DataFusion's rule, which goes wrong in four ways.
 //!
-//! - It computes a projection below a filter, so `x / y` fails on a row that `y <> 0` would drop.
+//! - It computes a projection below a filter or a limit, so `x / y` fails on a row that `y <> 0`
+//!   would drop.
 //! - In doing so it overlooks the filter's own projection, and takes other columns.
 //! - It narrows the inputs of a sort-merge join, whose filter keeps the columns' old indexes.
 //! - It renumbers columns, and not a lambda's variables, whose numbers come after theirs.
-
-use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
@@ -13,11 +12,14 @@ use datafusion::error::Result;
 use datafusion::physical_expr::expressions::LambdaExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::projection::{ProjectionExec, try_embed_projection};
+use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 
-use crate::interruptible::interruptible;
+use crate::interruptible::{interruptible, unwrapped};
 use crate::plan::Plan;
 
 #[derive(Debug)]
@@ -28,7 +30,7 @@ impl PhysicalOptimizerRule for SafeProjectionPushdown {
         if plan.exists(|node| Ok(node.is::<SortMergeJoinExec>() || has_lambda(node)?))? {
             return Ok(plan);
         }
-        let plan = plan.transform_up(hide_filter).data()?;
+        let plan = plan.transform_up(hide_dropper).data()?;
         let plan = ProjectionPushdown::new().optimize(plan, config)?;
         plan.transform_up(narrow_filter).data()
     }
@@ -54,18 +56,21 @@ fn has_lambda(node: &Plan) -> Result<bool> {
     Ok(search == TreeNodeRecursion::Stop)
 }
 
-/// No projection passes the wrapper.
-fn hide_filter(node: Plan) -> Result<Transformed<Plan>> {
-    match node.is::<FilterExec>() {
+/// Wraps each operator that drops rows, and would let a projection pass. None passes the wrapper.
+fn hide_dropper(node: Plan) -> Result<Transformed<Plan>> {
+    let may_limit = node.is::<SortExec>()
+        || node.is::<SortPreservingMergeExec>()
+        || node.is::<CoalescePartitionsExec>();
+    match node.is::<FilterExec>() || (may_limit && node.fetch().is_some()) {
         true => interruptible(node).map(Transformed::yes),
         false => Ok(Transformed::no(node)),
     }
 }
 
-/// Takes each filter out of its wrapper, and has it give only what a projection above it needs.
+/// Takes each out of its wrapper, and has a filter give only what a projection above it needs.
 fn narrow_filter(node: Plan) -> Result<Transformed<Plan>> {
-    if let Some(filter) = node.downcast_ref::<FilterExec>() {
-        return Ok(Transformed::yes(Arc::new(filter.clone())));
+    if let Some(hidden) = unwrapped(&node) {
+        return Ok(Transformed::yes(hidden));
     }
     if let Some(projection) = node.downcast_ref::<ProjectionExec>()
         && let Some(filter) = projection.input().downcast_ref::<FilterExec>()

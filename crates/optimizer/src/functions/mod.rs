@@ -5,6 +5,7 @@ mod date_trunc;
 mod extremes;
 mod fold;
 mod framed;
+mod has;
 mod internal;
 mod keys;
 mod once;
@@ -22,6 +23,7 @@ pub(crate) use self::arithmetic::{CHECKED, FITS, PRODUCT, QUOTIENT};
 pub(crate) use self::date_trunc::DATE_TRUNC;
 pub(crate) use self::extremes::Extreme;
 pub(crate) use self::framed::Framed;
+pub(crate) use self::has::HAS;
 pub(crate) use self::internal::PREFIX;
 pub(crate) use self::keys::{CANONICAL, SPAN, canonical_floats};
 pub(crate) use self::once::{BETWEEN, FIRST_KNOWN};
@@ -40,6 +42,7 @@ pub fn internal_functions() -> Vec<Arc<ScalarUDF>> {
         &DATE_TRUNC,
         &FIRST_KNOWN,
         &FITS,
+        &HAS,
         &MASKED,
         &opaque::OPAQUE,
         &EACH_ROW,

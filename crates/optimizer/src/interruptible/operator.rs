@@ -34,6 +34,12 @@ pub(super) struct InterruptibleExec {
     has_run: Option<AtomicBool>,
 }
 
+/// The operator inside, if `node` is a wrapper.
+pub(crate) fn unwrapped(node: &Plan) -> Option<Plan> {
+    let wrapper: &InterruptibleExec = (&**node as &dyn Any).downcast_ref()?;
+    Some(wrapper.node.clone())
+}
+
 impl InterruptibleExec {
     pub(super) fn around(node: Plan) -> Plan {
         Arc::new(Self {

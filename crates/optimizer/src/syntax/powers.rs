@@ -69,10 +69,10 @@ pub(super) fn power(base: logical::Expr, exponent: logical::Expr) -> logical::Ex
 
 /// Types are not unified yet, so DataFusion would take a `CASE` for its first result, and a short
 /// decimal beside an integer for an integer.
-fn is_fraction(part: &logical::Expr, schema: &DFSchema) -> bool {
+fn has_fraction(part: &logical::Expr, schema: &DFSchema) -> bool {
     use logical::Expr::{BinaryExpr, Case, Negative, ScalarFunction};
     const KEEPING: [&str; 6] = ["abs", "coalesce", "greatest", "least", "nullif", "nvl"];
-    let test = |operand: &logical::Expr| is_fraction(operand, schema);
+    let test = |operand: &logical::Expr| has_fraction(operand, schema);
     match part {
         BinaryExpr(it) if it.op.is_numerical_operators() => test(&it.left) || test(&it.right),
         Negative(operand) => test(operand),
@@ -81,16 +81,22 @@ fn is_fraction(part: &logical::Expr, schema: &DFSchema) -> bool {
             results.chain(&it.else_expr).any(|result| test(result))
         }
         ScalarFunction(call) if KEEPING.contains(&call.name()) => call.args.iter().any(test),
-        _ => part
-            .get_type(schema)
-            .is_ok_and(|it| it.is_floating() || it.is_decimal()),
+        _ => is_fraction(part, schema),
     }
+}
+
+fn is_fraction(part: &logical::Expr, schema: &DFSchema) -> bool {
+    part.get_type(schema)
+        .is_ok_and(|it| it.is_floating() || it.is_decimal())
 }
 
 /// Takes the parts of a chain.
 pub(super) fn group(parts: Vec<logical::Expr>, schema: &DFSchema) -> Result<logical::Expr> {
     use Operator::{BitwiseXor, Divide, Minus, Modulo, Multiply, Plus};
-    let is_power = parts.iter().any(|part| is_fraction(part, schema));
+    // Integers alone can make a decimal, as an unsigned one and a signed one do.
+    let is_power = parts
+        .iter()
+        .any(|part| has_fraction(part, schema) || is_fraction(part, schema));
     let strength = |operator| match operator {
         BitwiseXor if is_power => 3,
         BitwiseXor => 0,
