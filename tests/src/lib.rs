@@ -9,6 +9,7 @@ pub mod people;
 pub mod probe;
 pub mod servers;
 pub mod shared;
+pub mod signal;
 pub mod tap;
 pub mod tiny_image;
 pub mod wire;

@@ -17,6 +17,7 @@ use openssl::sign::Signer;
 use tempfile::TempDir;
 
 pub use self::proxy::{Faults, Injected, Proxy};
+use crate::signal::Frozen;
 
 const BUCKET: &str = "lake";
 const ACCOUNT: &str = "tester";
@@ -38,7 +39,7 @@ pub struct Access {
 pub struct Store {
     /// How to reach it.
     pub access: Access,
-    _process: Process,
+    process: Process,
 }
 
 /// A running Vault in development mode, with its transit engine at `transit`.
@@ -120,7 +121,7 @@ impl Store {
         ];
         Self {
             access: Access::new("s3", &process.address, &variables),
-            _process: process,
+            process,
         }
     }
 
@@ -149,8 +150,13 @@ impl Store {
         ];
         Self {
             access: Access::new("az", &process.address, &variables),
-            _process: process,
+            process,
         }
+    }
+
+    /// Stops it for a while.
+    pub fn freeze(&self) -> Frozen {
+        Frozen::new(self.process.child.id())
     }
 }
 
@@ -187,6 +193,11 @@ impl Vault {
         )
         .unwrap();
         assert!(answer.starts_with("HTTP/1.1 20"), "{answer}");
+    }
+
+    /// Stops it for a while.
+    pub fn freeze(&self) -> Frozen {
+        Frozen::new(self.process.child.id())
     }
 }
 

@@ -10,6 +10,7 @@ mod client;
 mod collateral;
 mod columns;
 mod damage;
+mod deadlines;
 mod delivery;
 mod differential;
 mod doctor;

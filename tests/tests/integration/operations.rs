@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use enclave_query_client::{Error, Kind, Session};
 use enclave_query_tests::folder::{ENDLESS, Folder, Outcome, Server, collect};
-use enclave_query_tests::{people, probe};
+use enclave_query_tests::{people, probe, signal};
 use futures::TryStreamExt;
 use tokio::runtime::Runtime;
 
@@ -120,15 +120,6 @@ impl Site {
             .unwrap()
             .trim()
             .to_owned()
-    }
-
-    fn signal(&self, signal: &str, process: impl std::fmt::Display) {
-        Outcome::of(
-            self.folder
-                .other_command("sh")
-                .args(["-c", &format!("kill -{signal} {process}")]),
-        )
-        .success();
     }
 }
 
@@ -265,7 +256,7 @@ fn restarts_slow_down_and_health_follows_them() {
     let site = Site::new(Folder::simulated(), &[]);
     site.await_health(200, "serving");
     for pause in [0, 1] {
-        site.signal("KILL", site.runner());
+        signal::send("KILL", site.runner());
         if pause > 0 {
             site.await_health(503, "starting");
         }
@@ -279,9 +270,9 @@ fn restarts_slow_down_and_health_follows_them() {
     }
     assert_eq!([site.metric("up"), site.metric("restarts_total")], [1, 2]);
 
-    site.signal("STOP", site.runner());
+    signal::send("STOP", site.runner());
     let health = site.get("/health");
-    site.signal("CONT", site.runner());
+    signal::send("CONT", site.runner());
     assert_eq!(health, (503, "unresponsive\n".to_owned()));
 }
 
@@ -310,7 +301,7 @@ fn a_draining_service_says_so_and_refuses_newcomers() {
     let site = Site::new(Folder::simulated(), &[]);
     let mut session = site.connect();
     let mut rows = site.runtime.block_on(session.query(ENDLESS, None)).unwrap();
-    site.signal("TERM", site.service.id());
+    signal::send("TERM", site.service.id());
     site.await_health(503, "draining");
     assert!(TcpStream::connect(&site.service.address).is_err());
     assert!(site.runtime.block_on(rows.try_next()).unwrap().is_some());

@@ -1,7 +1,7 @@
 //! What one party can cost the service.
 
-use enclave_query_tests::folder::{Folder, Outcome, collect};
-use enclave_query_tests::people;
+use enclave_query_tests::folder::{Folder, collect};
+use enclave_query_tests::{people, signal};
 use futures::TryStreamExt;
 
 #[test]
@@ -46,12 +46,7 @@ async fn sigterm_lets_a_running_query_finish_and_then_ends_the_service() {
         .query(&format!("SELECT * FROM range({ROWS})"), None)
         .await
         .unwrap();
-    Outcome::of(
-        folder
-            .other_command("sh")
-            .args(["-c", &format!("kill -TERM {}", deployed.service.id())]),
-    )
-    .success();
+    signal::send("TERM", deployed.service.id());
     assert_eq!(
         rows.try_fold(0, async |count, batch| Ok(count + batch.num_rows()))
             .await

@@ -2,6 +2,7 @@
 
 use enclave_query_client::{Identity, Kind, Profile, Session};
 use enclave_query_tests::folder::{ENDLESS, Folder, collect};
+use enclave_query_tests::signal::{self, Frozen};
 use enclave_query_tests::{people, probe};
 use futures::future::{join_all, select_all};
 use futures::{FutureExt, TryStreamExt};
@@ -103,10 +104,10 @@ fn a_frozen_broker_is_named_and_service_resumes_when_it_thaws() {
     let site = Site::new(people::folder(), &["--time-limit", "3s"]);
     let mut session = site.connect();
     assert_eq!(site.ask(&mut session, "SELECT * FROM people").unwrap(), 4);
-    site.signal("STOP", site.broker.id());
+    let frozen = Frozen::new(site.broker.id());
     let in_session = site.ask(&mut session, "SELECT * FROM people");
     let newcomer = site.sql("SELECT 1");
-    site.signal("CONT", site.broker.id());
+    drop(frozen);
     const CAUSE: &str = "broker of owner local: it gave no answer in 2.7s";
     assert!(in_session.unwrap_err().to_string().contains(CAUSE));
     newcomer.failure(3, CAUSE);
@@ -217,7 +218,7 @@ fn sigterm_cuts_off_a_query_that_outlasts_the_drain() {
     let site = Site::new(Folder::simulated(), &["--drain-time", "1s"]);
     let mut session = site.connect();
     let rows = site.runtime.block_on(session.query(ENDLESS, None)).unwrap();
-    site.signal("TERM", site.service.id());
+    signal::send("TERM", site.service.id());
     let outcome = site.runtime.block_on(rows.try_for_each(async |_| Ok(())));
     assert_eq!(outcome.unwrap_err().kind(), Kind::Connection);
     assert!(site.service.wait().success());
