@@ -31,19 +31,30 @@ def panels(results: Json) -> list[Panel]:
     if "trials" not in results:
         bars = [Bar(name, results["platform"], rate) for name, rate in results["gigabytes_per_second"].items()]
         return [Panel("Stages of the load path, in GB/s of their input (more is better)", bars, "%.1f")]
+    if "suites" in results["set_up"]:
+        return [suite_panel(trial) for trial in results["trials"]]
     queries, loads = [], []
     for trial in results["trials"]:
         for series in trial["series"]:
             label = series["name"] if len(results["trials"]) == 1 else f"{trial['name']}: {series['name']}"
             if series["queries"]:
-                mean = geometric_mean(median(runs["ms"]) for runs in series["queries"].values())
-                queries.append(Bar(label, series["platform"], mean))
+                queries.append(Bar(label, series["platform"], mean(series)))
             if "load" in series:
                 loads.append(Bar(label, series["platform"], median(series["load"]["ms"])))
     return [
         Panel("Geometric mean of the 22 queries, in ms (less is better)", queries),
         Panel("Loading all tables, in ms (less is better)", loads),
     ]
+
+
+def suite_panel(trial: Json) -> Panel:
+    bars = [Bar(series["name"], series["platform"], mean(series)) for series in trial["series"]]
+    count = len(trial["series"][0]["queries"])
+    return Panel(f"{trial['name']}: geometric mean of {count} queries, in ms (less is better)", bars)
+
+
+def mean(series: Json) -> float:
+    return geometric_mean(median(runs["ms"]) for runs in series["queries"].values())
 
 
 def main() -> None:
@@ -65,7 +76,8 @@ def main() -> None:
         axes.spines[["top", "right"]].set_visible(False)
         axes.set_xlabel(panel.title)
     if set_up := results.get("set_up"):
-        figure.suptitle(f"TPC-H SF {set_up['scale']:g}, {set_up['threads']} threads of {results['processor']}")
+        scale = "Scale factor" if "suites" in set_up else "TPC-H SF"
+        figure.suptitle(f"{scale} {set_up['scale']:g}, {set_up['threads']} threads of {results['processor']}")
     figure.savefig(path.with_suffix(".svg"), metadata={"Date": None, "Creator": None})
 
 

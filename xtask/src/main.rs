@@ -25,7 +25,7 @@ Usage: cargo xtask COMMAND
   test [--hardware] [NAME]    run the tests, or those whose names hold NAME
   lint                        check formatting, layers, clippy for both targets, Python, and licences
   fuzz [--seconds N] [NAME]   fuzz our parsers for ten minutes, or the one that is named
-  bench [peers] [--help]      time TPC-H in the enclave against other engines
+  bench [peers] [--help]      time four suites in the enclave against other engines
   bench isolation             measure what one statement costs the others
   bench paper                 time TPC-H and loading in the enclave against native code
   bench soak                  run 5,000 queries from 8 clients, and watch memory and latency
@@ -63,7 +63,7 @@ fn main() -> Result<()> {
         ["bench", "workers", ref rest @ ..] => {
             drive(&[&["workers", "--speed-up"], rest].concat(), &[])
         }
-        ["bench", ..] => drive(&arguments, &[Tool::Python]),
+        ["bench", ..] => drive(&arguments, &[Tool::Python, Tool::Tpcds]),
         ["test", "--hardware", ref filters @ ..] => checks::test(true, filters),
         ["test", ref filters @ ..] => checks::test(false, filters),
         ["lint"] => checks::lint(),
@@ -94,6 +94,11 @@ fn drive(arguments: &[&str], tools: &[Tool]) -> Result<()> {
     let project = Project::set_up()?;
     project.build_images(&[project::SERVICE, project::TPCH, project::HELLO])?;
     let mut driver = project.command(project.host_program("enclave-query-bench-driver"));
+    if tools.contains(&Tool::Tpcds) {
+        // Its `python3` has another DuckDB than the one that we compare with.
+        let path = tools::path(&project, &[Tool::Tpcds])?;
+        driver.env("ENCLAVE_QUERY_TPCDS_PATH", path);
+    }
     // The criterion benchmarks send their jobs through this process's input.
     driver
         .env("PATH", tools::path(&project, tools)?)

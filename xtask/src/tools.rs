@@ -15,7 +15,7 @@ const TPCDS_PACKAGES: &str = "duckdb-extension-tpcds==1.5.5";
 const CARGO_FUZZ: &str = "cargo-fuzz@0.13.2";
 const AZURITE: &str = "azurite@3.35.0";
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Tool {
     /// `python3` with the packages that we compare with, and its linters.
     Python,

@@ -36,6 +36,8 @@ pub(crate) struct Data {
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Layout {
+    /// As each engine writes by default
+    Own,
     /// As `publish` writes
     Published,
     /// The same, but integers that outgrow their dictionary are plain, as most writers leave them
@@ -97,10 +99,10 @@ impl Data {
         let rows = rows(table, self.scale);
         let draft = path.with_extension("draft");
         let schema = rows.schema().clone();
-        let tuned = if self.layout == Layout::Published {
-            &*schema
-        } else {
-            &Schema::empty()
+        let tuned = match self.layout {
+            // An engine copies the published layout into its own.
+            Layout::Own | Layout::Published => &*schema,
+            Layout::Common => &Schema::empty(),
         };
         let options =
             ArrowWriterOptions::new().with_properties(writer_properties(codec, tuned)?.build());

@@ -18,6 +18,7 @@ mod service;
 mod set_up;
 mod soak;
 mod stages;
+mod suite;
 mod tpcds;
 mod two_owners;
 mod workers;
@@ -30,7 +31,7 @@ use clap::Parser;
 enum Command {
     /// Run TPC-H in the enclave, and show two refusals
     Demo(demo::Args),
-    /// Time TPC-H in the enclave against other engines
+    /// Time queries in the enclave against other engines
     #[command(name = "bench")]
     Peers(compare::Args),
     /// Time TPC-H and loading in the enclave against native code

@@ -7,10 +7,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use enclave_query_sdk::Run;
-use enclave_query_workload::TABLES;
 
 use crate::contender::Contender;
-
 use crate::server::Server;
 
 /// Marks a folder as one that this program made, and so may delete.
@@ -50,11 +48,12 @@ impl Owner {
     /// An owner who has published the tables in `plain`. The folder is kept beside them, for the
     /// next run.
     pub(crate) fn published(plain: &Path, codec: &str, is_simulated: bool) -> Result<Self> {
-        let folder = plain.join(if is_simulated {
+        let platform = if is_simulated {
             "simulated"
         } else {
             "hardware"
-        });
+        };
+        let folder = plain.join(format!("{platform}-{codec}"));
         if folder.join(PUBLISHED).exists() {
             return Self::at(&folder);
         }
@@ -104,15 +103,17 @@ impl Owner {
         command
     }
 
+    /// Publishes each `TABLE.parquet` in `plain`.
     pub(crate) fn publish(&self, plain: &Path, codec: &str) -> Result<()> {
-        let publish = |table| {
-            self.command(["publish", table, "--codec", codec])
-                .arg(plain.join(table).with_extension("parquet"))
-                .read()
-        };
-        TABLES
-            .into_iter()
-            .try_for_each(|table| publish(table).map(drop))
+        for entry in fs::read_dir(plain)? {
+            let entry = entry?;
+            if let Some(table) = entry.file_name().to_string_lossy().strip_suffix(".parquet") {
+                self.command(["publish", table, "--codec", codec])
+                    .arg(entry.path())
+                    .read()?;
+            }
+        }
+        Ok(())
     }
 
     pub(crate) fn approve(&self, image: &Path) -> Result<()> {

@@ -4,11 +4,14 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::process::Command;
+use std::time::Instant;
 
 use anyhow::{Context, Result};
+use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use enclave_query_client::{Identity, Profile, Session, Statistics};
 use enclave_query_sdk::Run;
+use enclave_query_workload::Report;
 use futures::TryStreamExt;
 
 use crate::answers::Rows;
@@ -92,10 +95,35 @@ pub(crate) async fn answer(
     sql: &str,
     null: &str,
 ) -> Result<(Rows, Statistics)> {
+    let (batches, statistics) = collect(session, sql).await?;
+    Ok((text(&batches, null)?, statistics))
+}
+
+/// The same, with the time from sending the statement to having all its result in Arrow.
+pub(crate) async fn report(session: &mut Session, sql: &str, null: &str) -> Result<Report> {
+    let start = Instant::now();
+    let (batches, statistics) = collect(session, sql).await?;
+    let seconds = start.elapsed().as_secs_f64();
+    Ok(Report {
+        error: None,
+        rows: text(&batches, null)?,
+        seconds,
+        bytes_read: statistics.bytes_read,
+        exits: statistics.exits,
+    })
+}
+
+async fn collect(session: &mut Session, sql: &str) -> Result<(Vec<RecordBatch>, Statistics)> {
     let mut result = session.query(sql, None).await?;
+    let batches = (&mut result).try_collect().await?;
+    let trailer = result.trailer().context("the result has no trailer")?;
+    Ok((batches, trailer.statistics.clone()))
+}
+
+fn text(batches: &[RecordBatch], null: &str) -> Result<Rows> {
     let mut rows = Rows::new();
     let options = FormatOptions::new().with_null(null);
-    while let Some(batch) = result.try_next().await? {
+    for batch in batches {
         let columns = batch
             .columns()
             .iter()
@@ -109,12 +137,5 @@ pub(crate) async fn answer(
         };
         rows.extend((0..batch.num_rows()).map(cells));
     }
-    Ok((
-        rows,
-        result
-            .trailer()
-            .context("the result has no trailer")?
-            .statistics
-            .clone(),
-    ))
+    Ok(rows)
 }

@@ -1,4 +1,4 @@
-//! The flags that the TPC-H benchmarks share, and the enclave that they describe.
+//! The flags that the benchmarks share, and the enclave that they describe.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,7 +14,7 @@ use crate::server::Server;
 
 #[derive(clap::Args, Serialize)]
 pub(crate) struct SetUp {
-    /// The TPC-H scale factor
+    /// The scale factor. At 1, the H2O-shaped suite and ClickBench have 5 million rows
     #[arg(long, default_value_t = 1.0, value_parser = crate::parse_scale)]
     pub(crate) scale: f64,
     /// The threads of every engine
@@ -71,26 +71,45 @@ impl SetUp {
         self.output.clone().unwrap_or(default)
     }
 
-    pub(crate) fn site(&self, data: Data) -> Result<Site> {
-        let images = crate::images()?;
-        let plain = data.generate()?;
-        let owner = match &self.storage {
-            None => Owner::published(&plain, &self.codec, !self.hardware)?,
-            Some(url) => {
-                let owner = Owner::create(&plain.join("remote"), !self.hardware, Some(url))?;
-                owner.publish(&plain, &self.codec)?;
-                owner
-            }
+    /// An owner who has published the tables in `plain`.
+    pub(crate) fn owner(&self, plain: &Path) -> Result<Owner> {
+        let Some(url) = &self.storage else {
+            return Owner::published(plain, &self.codec, !self.hardware);
         };
-        let mut image = images.join("tpch.sgxs");
-        if let Some(heap) = &self.heap {
-            image.set_file_name("tpch-resized.sgxs");
-            owner
-                .command(["sdk", "image", "--heap", heap, "--output"])
-                .arg(&image)
-                .arg(images.join("tpch.elf"))
-                .read()?;
-        }
+        let owner = Owner::create(&plain.join("remote"), !self.hardware, Some(url))?;
+        owner.publish(plain, &self.codec)?;
+        Ok(owner)
+    }
+
+    /// Has the owner approve the service's image, and returns that.
+    pub(crate) fn approve_service(&self, owner: &Owner) -> Result<PathBuf> {
+        let image = self.image("service", owner)?;
+        owner
+            .command(["policy", "approve", "--service"])
+            .arg(&image)
+            .read()?;
+        Ok(image)
+    }
+
+    /// The image of that name, with the heap that was asked for.
+    fn image(&self, name: &str, owner: &Owner) -> Result<PathBuf> {
+        let built = crate::images()?.join(name);
+        let Some(heap) = &self.heap else {
+            return Ok(built.with_extension("sgxs"));
+        };
+        let resized = built.with_file_name(format!("{name}-resized.sgxs"));
+        owner
+            .command(["sdk", "image", "--heap", heap, "--output"])
+            .arg(&resized)
+            .arg(built.with_extension("elf"))
+            .read()?;
+        Ok(resized)
+    }
+
+    pub(crate) fn site(&self, data: Data) -> Result<Site> {
+        let plain = data.generate()?;
+        let owner = self.owner(&plain)?;
+        let image = self.image("tpch", &owner)?;
         owner.approve(&image)?;
         Ok(Site {
             data,

@@ -1,19 +1,12 @@
 //! Runs the 99 queries of TPC-DS in the service, over published tables, and compares the answers
 //! with DuckDB's.
 
-use std::fs;
-use std::path::{Path, PathBuf};
-use std::process::Command;
+use anyhow::{Result, ensure};
 
-use anyhow::{Context, Result, ensure};
-use enclave_query_sdk::Run;
-use serde::Deserialize;
-
-use crate::answers::{self, Rows};
+use crate::answers;
 use crate::owner::Owner;
 use crate::service::{Service, answer};
-
-const QUERIES: usize = 99;
+use crate::suite::{Generated, NULL, Query};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -25,19 +18,11 @@ pub(crate) struct Args {
     only: Vec<usize>,
 }
 
-/// A query, and DuckDB's answer.
-#[derive(Deserialize)]
-struct Query {
-    number: usize,
-    sql: String,
-    rows: Rows,
-}
-
 impl Args {
     pub(crate) fn run(self) -> Result<()> {
-        let (plain, mut queries) = generate(self.scale)?;
-        queries.retain(|query| self.only.is_empty() || self.only.contains(&query.number));
-        let owner = publish(&plain)?;
+        let Generated { plain, queries } = Generated::tpcds(self.scale)?.only(&self.only)?;
+        let owner = Owner::create(&plain.join("owner"), true, None)?;
+        owner.publish(&plain, "snappy")?;
         let broker = owner.start_broker()?;
         let service = Service::start(&owner, &broker, &[], None)?;
 
@@ -49,9 +34,10 @@ impl Args {
             number,
             sql,
             rows: expected,
+            ..
         } in &queries
         {
-            let outcome = runtime.block_on(answer(&mut session, sql, "NULL"));
+            let outcome = runtime.block_on(answer(&mut session, sql, NULL));
             match outcome.and_then(|(rows, statistics)| {
                 answers::check(&rows, expected).map(|()| statistics.elapsed)
             }) {
@@ -74,47 +60,4 @@ impl Args {
         ensure!(different.is_empty(), "these differ: {different:?}");
         Ok(())
     }
-}
-
-/// Returns the folder of the plain tables, which is kept beside the images for the next run, and
-/// the queries.
-fn generate(scale: f64) -> Result<(PathBuf, Vec<Query>)> {
-    let folder = crate::images()?
-        .with_file_name("tpcds")
-        .join(scale.to_string());
-    let answers = folder.join("answers.json");
-    if !answers.exists() {
-        eprintln!("Generating the tables, and DuckDB's answers");
-        fs::create_dir_all(&folder)?;
-        Command::new("python3")
-            .args(["benches/tpcds.py", &scale.to_string()])
-            .arg(&folder)
-            .run()?;
-    }
-    let queries: Vec<Query> = serde_json::from_slice(&fs::read(&answers)?)?;
-    ensure!(
-        queries.len() == QUERIES,
-        "{} has {} queries",
-        answers.display(),
-        queries.len()
-    );
-    Ok((folder, queries))
-}
-
-fn publish(plain: &Path) -> Result<Owner> {
-    let owner = Owner::create(&plain.join("owner"), true, None)?;
-    for entry in fs::read_dir(plain)? {
-        let file = entry?.path();
-        if file
-            .extension()
-            .is_some_and(|extension| extension == "parquet")
-        {
-            owner
-                .command(["publish"])
-                .arg(file.file_stem().context("no name")?)
-                .arg(&file)
-                .read()?;
-        }
-    }
-    Ok(owner)
 }

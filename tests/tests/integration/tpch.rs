@@ -17,14 +17,13 @@ fn answers(access: Option<&Access>) -> Vec<Vec<Vec<String>>> {
 }
 
 #[test]
-fn all_22_answers_are_duckdbs_cold_and_warm() {
+fn tpch_and_the_h2o_shaped_suite_give_duckdbs_answers_cold_and_warm() {
     let folder = Folder::empty();
     let mut bench = folder.other_command(program().with_file_name("enclave-query-bench-driver"));
     bench.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/.."));
     bench
-        .args([
-            "bench", "peers", "--scale", "0.05", "--runs", "1", "--output",
-        ])
+        .args(["bench", "peers", "--suites", "tpch,h2o", "--scale", "0.05"])
+        .args(["--runs", "1", "--output"])
         .arg(folder.path("times.json"));
     for peer in [
         "DataFusion",
@@ -37,7 +36,7 @@ fn all_22_answers_are_duckdbs_cold_and_warm() {
     // The driver fails at the first answer on which two engines differ.
     let table = Outcome::of(&mut bench).success();
     assert!(
-        ["enclave, cold", "enclave, warm", "DuckDB", "Q22"]
+        ["enclave, warm", "DuckDB", "TPC-H", "H2O-shaped", "Q25"]
             .iter()
             .all(|text| table.contains(text)),
         "{table}"
