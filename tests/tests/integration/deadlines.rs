@@ -57,7 +57,7 @@ fn a_frozen_vault_is_named() {
 #[test]
 fn a_frozen_client_holds_up_nobody_and_a_mute_one_is_cut_off() {
     let folder = Folder::simulated();
-    let deployed = folder.deploy_with(&["--memory", "64MiB", "--time-limit", "5s"]);
+    let deployed = folder.deploy_with(&["--time-limit", "5s"]);
     let sql = |sql| folder.command(["sql", "--profile", "profile.toml", "--format", "csv", sql]);
     let mut reader = sql(ENDLESS)
         .stdout(Stdio::piped())

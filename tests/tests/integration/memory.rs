@@ -59,18 +59,18 @@ fn rows_that_spill_on_their_way_between_threads_all_arrive() {
             .success();
     }
     let site = Site::new(folder);
-    let mut probe = site.probe(&["path=low-memory", "batch=3", "spill=4000"]);
+    let mut probe = site.probe(&["path=low-memory", "batch=3", "spill=1000"]);
     let sql = "SELECT count(*), sum(id) FROM (
         SELECT id, key, -id, -key FROM t UNION SELECT id, key, -id, -key FROM t)";
-    let figures = probe.sql(&format!("EXPLAIN ANALYZE {sql}")).rows();
-    let mut repartitions = figures.lines().filter(|it| it.contains("RepartitionExec"));
-    assert!(
-        repartitions.any(|it| !it.contains("spill_count=0")),
-        "{figures}"
-    );
+    // A run spills only if its writers get ahead of its reader.
+    let mut has_spilled = false;
     for _ in 0..50 {
         assert_eq!(probe.sql(sql).rows(), "96,4560");
+        let figures = probe.sql(&format!("EXPLAIN ANALYZE {sql}")).rows();
+        let mut repartitions = figures.lines().filter(|it| it.contains("RepartitionExec"));
+        has_spilled |= repartitions.any(|it| !it.contains("spill_count=0"));
     }
+    assert!(has_spilled);
 }
 
 #[test]
