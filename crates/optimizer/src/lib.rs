@@ -13,6 +13,7 @@ mod dependencies;
 mod guards;
 mod projection_pushdown;
 mod repairs;
+mod sanity_check;
 mod self_equalities;
 mod set_operations;
 mod subqueries;

@@ -15,6 +15,7 @@ use datafusion::physical_optimizer::filter_pushdown::FilterPushdown;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 
 use crate::build_sides::BuildSides;
 use crate::decimals::Decimals;
@@ -29,6 +30,7 @@ use crate::predicates::Predicates;
 use crate::projection_pushdown::SafeProjectionPushdown;
 use crate::range_joins::RangeJoins;
 use crate::repairs::Repairs;
+use crate::sanity_check::SanityCheck;
 use crate::self_equalities::SelfEqualities;
 use crate::syntax::{MixedTimes, Operators, Sampling};
 use crate::types::UTC;
@@ -145,6 +147,7 @@ fn physical_rules(passes: Passes, pushdown: &'static dyn Pushdown) -> Vec<Physic
             name if name == ProjectionPushdown::new().name() => {
                 rules.push(Arc::new(SafeProjectionPushdown))
             }
+            name if name == SanityCheckPlan::new().name() => rules.push(Arc::new(SanityCheck)),
             name if name == JoinSelection::new().name() && passes == Passes::All => {
                 rules.extend([rule, Arc::new(JoinSides)]);
             }

@@ -1,10 +1,11 @@
-//! Stands in for DataFusion's rule, which goes wrong in four ways.
+//! Stands in for DataFusion's rule, which goes wrong in five ways.
 //!
 //! - It computes a projection below a filter or a limit, so `x / y` fails on a row that `y <> 0`
 //!   would drop.
 //! - In doing so it overlooks the filter's own projection, and takes other columns.
 //! - It narrows the inputs of a sort-merge join, whose filter keeps the columns' old indexes.
 //! - It renumbers columns, and not a lambda's variables, whose numbers come after theirs.
+//! - It can lose the knowledge that an expression is constant, for which a sort was left out.
 
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
@@ -12,6 +13,7 @@ use datafusion::error::Result;
 use datafusion::physical_expr::expressions::LambdaExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
@@ -30,9 +32,12 @@ impl PhysicalOptimizerRule for SafeProjectionPushdown {
         if plan.exists(|node| Ok(node.is::<SortMergeJoinExec>() || has_lambda(node)?))? {
             return Ok(plan);
         }
-        let plan = plan.transform_up(hide_dropper).data()?;
-        let plan = ProjectionPushdown::new().optimize(plan, config)?;
-        plan.transform_up(narrow_filter).data()
+        let hidden = plan.clone().transform_up(hide_dropper).data()?;
+        let pushed = ProjectionPushdown::new().optimize(hidden, config)?;
+        let pushed = pushed.transform_up(narrow_filter).data()?;
+        Ok(SanityCheckPlan::new()
+            .optimize(pushed, config)
+            .unwrap_or(plan))
     }
 
     fn name(&self) -> &str {
