@@ -44,7 +44,9 @@ class Relay:
 
     def cut(self) -> None:
         while self.tools:
-            self.tools.pop().shutdown(socket.SHUT_RDWR)
+            # A tool that has left needs no cut.
+            with suppress(OSError):
+                self.tools.pop().shutdown(socket.SHUT_RDWR)
 
 
 def connect(token: str | None = TOKEN, address: str = sys.argv[1]) -> dbapi.Connection:
