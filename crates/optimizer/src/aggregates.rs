@@ -12,6 +12,8 @@ use datafusion::common::{Column, DFSchema, ScalarValue, not_impl_err};
 use datafusion::error::Result;
 use datafusion::functions_aggregate::array_agg::array_agg_udaf;
 use datafusion::functions_aggregate::average::avg_udaf;
+use datafusion::functions_aggregate::bit_and_or_xor::bit_xor_udaf;
+use datafusion::functions_aggregate::correlation::corr_udaf;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::functions_aggregate::sum::sum_udaf;
@@ -20,7 +22,7 @@ use datafusion::logical_expr::{
     Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Window, lit,
 };
 
-use crate::functions::{Extreme, QUOTIENT, Sum};
+use crate::functions::{Extreme, Framed, QUOTIENT, Sum};
 use crate::library;
 use crate::logical::{cast, columns, project};
 use crate::types::{QUOTIENT_PLACES, digits};
@@ -67,6 +69,7 @@ pub(crate) fn corrected(function: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
         _ if function == sum_udaf() => Sum::udaf(),
         _ if function == min_udaf() => Extreme::min(),
         _ if function == max_udaf() => Extreme::max(),
+        _ if function == corr_udaf() || function == bit_xor_udaf() => Framed::of(function),
         other => other,
     }
 }

@@ -161,7 +161,7 @@ COPYING = [
 # Aggregates of `@` that give one of its values, whatever the ties, and others by the kind that they take and give.
 PICKING = ["arg_max(@, @)", "min_by(@, @)", "quantile_disc(@, 0.3)", "percentile_disc(0.6) WITHIN GROUP (ORDER BY @)"]
 ADDED_AGGREGATES = {
-    "integer": ["count_if(@ > 1)", "arg_max(@, -(@ + 0.5))"],
+    "integer": ["count_if(@ > 1)", "arg_max(@, -(@ + 0.5))", "bit_xor(DISTINCT @)"],
     "float": ["entropy(CAST(@ > 0 AS INT))"],
     "text": ["group_concat(DISTINCT @ ORDER BY @)"],
 }
@@ -245,9 +245,17 @@ class Generator:
         keys = [self.column(kind, scope) for kind in self.chance.sample(list(COLUMNS), self.pick([0, 1, 2]))]
         totals = [self.aggregate(self.pick(list(COLUMNS)), scope) for _ in range(2)]
         totals.append(node("average", "avg(", self.expression(self.pick(["integer", "decimal"]), scope, 1), ")"))
+        if self.chance.random() < 0.25:
+            totals.append(self.correlation(scope))
         named = [node("output", output, f" AS c{index}") for index, output in enumerate(keys + totals)]
         grouping = self.pick(["{}", "{}", "ROLLUP ({})", "CUBE ({})"]).format(", ".join(map(str, keys)))
         return node("query", "SELECT ", joined(named), source, where, f" GROUP BY {grouping}" if keys else "")
+
+    def correlation(self, scope: list[str]) -> Node:
+        """Of large values that are close together. Where one side is constant, DuckDB's is NaN and ours is null."""
+        [x, y] = [self.column(self.pick(["integer", "decimal"]), scope) for _ in range(2)]
+        only = self.pick(["", f" FILTER (WHERE {self.column('truth', scope)})"])
+        return node("correlation", f"nullif(corr({x} % 5 + 1e5, {y} % 3){only}, CAST('NaN' AS DOUBLE))")
 
     def aggregate(self, kind: str, scope: list[str]) -> Node:
         column = self.column(kind, scope[-1:])

@@ -4,6 +4,9 @@
 //! looks for a cancel. And DataFusion moves a frame by subtracting the rows that leave it. For a
 //! variance and its kin, one NaN or one large value would then spoil all later rows, so those start
 //! afresh for each frame.
+//!
+//! By groups, DataFusion computes `corr` inexactly and overlooks the `DISTINCT` of `bit_xor`. Those
+//! are replaced here too.
 
 use std::sync::Arc;
 
@@ -12,6 +15,8 @@ use datafusion::arrow::compute::concat;
 use datafusion::arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::common::{ScalarValue, internal_err};
 use datafusion::error::Result;
+use datafusion::functions_aggregate::bit_and_or_xor::bit_xor_udaf;
+use datafusion::functions_aggregate::correlation::corr_udaf;
 use datafusion::logical_expr::expr::WindowFunctionParams;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
@@ -21,6 +26,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::PhysicalExpr;
 
+use super::correlation::Correlations;
 use crate::cancellation;
 
 /// How the names of the functions that subtract inexactly start.
@@ -56,8 +62,12 @@ impl Framed {
 
     /// Whether its answers need this wrapper, so that workers must find it under its name.
     pub(crate) fn is_needed_by(function: &AggregateUDF) -> bool {
-        INEXACT.iter().any(|it| function.name().starts_with(it))
+        subtracts_inexactly(function) || *function == *bit_xor_udaf()
     }
+}
+
+fn subtracts_inexactly(function: &AggregateUDF) -> bool {
+    INEXACT.iter().any(|it| function.name().starts_with(it))
 }
 
 impl AggregateUDFImpl for Framed {
@@ -66,7 +76,7 @@ impl AggregateUDFImpl for Framed {
     }
 
     fn create_sliding_accumulator(&self, call: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        if !Self::is_needed_by(&self.0) {
+        if !subtracts_inexactly(&self.0) {
             let sliding = self.0.create_sliding_accumulator(call)?;
             return Ok(Box::new(Cancellable(sliding)));
         }
@@ -130,14 +140,17 @@ impl AggregateUDFImpl for Framed {
     }
 
     fn groups_accumulator_supported(&self, call: AccumulatorArgs) -> bool {
-        self.0.groups_accumulator_supported(call)
+        !(call.is_distinct && self.0 == bit_xor_udaf()) && self.0.groups_accumulator_supported(call)
     }
 
     fn create_groups_accumulator(
         &self,
         call: AccumulatorArgs,
     ) -> Result<Box<dyn GroupsAccumulator>> {
-        self.0.create_groups_accumulator(call)
+        match self.0 == corr_udaf() {
+            true => Ok(Box::new(Correlations::default())),
+            false => self.0.create_groups_accumulator(call),
+        }
     }
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {

@@ -1,6 +1,7 @@
 //! The functions that our rewrites put in a plan. SQL cannot name them.
 
 mod arithmetic;
+mod correlation;
 mod date_trunc;
 mod extremes;
 mod fold;
