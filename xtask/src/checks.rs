@@ -175,12 +175,18 @@ pub(crate) fn reproducible() -> Result<()> {
         .read()?;
     ensure!(changes.is_empty(), "commit your changes first");
     crate::dist::write(&project)?;
+    // Each cache has a signing key of its own, so the signers differ.
     let measure = |checkout: &Path| {
         let mut command = project.command(project.root.join("dist/bin/enclave-query"));
-        command
+        let printed = command
             .arg("measure")
             .arg(checkout.join("dist/lib/enclave-query/service.sgxs"))
-            .read()
+            .read()?;
+        let mut lines = printed.lines();
+        let measurement = lines.find(|line| line.starts_with("measurement"));
+        measurement
+            .map(str::to_owned)
+            .context("`measure` printed no measurement")
     };
     let here = measure(&project.root)?;
 
