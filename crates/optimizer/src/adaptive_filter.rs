@@ -17,7 +17,7 @@ const PAUSE_BATCHES: u32 = 31;
 
 #[derive(Debug)]
 pub(crate) struct AdaptiveFilter {
-    filter: Arc<dyn PhysicalExpr>,
+    pub(crate) filter: Arc<dyn PhysicalExpr>,
     may_pause: bool,
     paused_batches: AtomicU32,
 }

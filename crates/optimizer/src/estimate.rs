@@ -15,6 +15,7 @@ use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext
 
 use crate::cardinality::{Domain, Estimate};
 use crate::selectivity::selectivity;
+use crate::shared_aggregates::SharedExec;
 
 /// A node's estimate, and those of its children.
 pub(crate) struct Estimates {
@@ -71,6 +72,12 @@ fn estimate_node(node: &Arc<dyn ExecutionPlan>, inputs: &[&Estimate]) -> Option<
             .min(input.rows);
         columns.resize(node.schema().fields().len(), Domain::unique(rows));
         return Some(Estimate { rows, columns });
+    }
+    if let (true, [input]) = (node.is::<SharedExec>(), inputs) {
+        return Some(Estimate {
+            rows: input.rows,
+            columns: input.columns.clone(),
+        });
     }
     if let (Some(join), [left, right]) = (node.downcast_ref::<HashJoinExec>(), inputs) {
         return Some(estimate_join(join, left, right));

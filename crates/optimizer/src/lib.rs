@@ -30,9 +30,12 @@ mod build_sides;
 mod decimals;
 mod grouping;
 mod join_filters;
+mod join_order;
 mod join_sides;
 mod predicates;
 mod range_joins;
+mod shared_aggregates;
+mod windows;
 
 // The functions that SQL can call, and the words of its errors.
 mod library;
@@ -40,6 +43,7 @@ mod wording;
 
 // What they are made of.
 mod adaptive_filter;
+mod as_written;
 mod cancellation;
 mod cardinality;
 mod estimate;
@@ -49,17 +53,20 @@ mod kernels;
 mod logical;
 mod passes;
 mod plan;
+mod planner;
 mod pushdown;
 mod row_width;
 mod selectivity;
 mod types;
 mod views;
 
+pub use crate::as_written::plan_as_written;
 pub use crate::cancellation::Cancellation;
 pub use crate::functions::internal_functions;
 pub use crate::interruptible::interruptible;
 pub use crate::library::function_reference;
 pub use crate::passes::{Passes, PhysicalRule, session_state, worker_rules};
+pub use crate::planner::ForWorkers;
 pub use crate::pushdown::{Conjunct, Pushdown};
 pub use crate::row_width::WidestRow;
 pub use crate::syntax::{Limits, parse_statement, plan_statement};

@@ -25,7 +25,9 @@ use crate::functions::{Extreme, Framed, Sum};
 use crate::grouping::Grouping;
 use crate::interruptible::{Checked, Interruptible};
 use crate::join_filters::JoinFilters;
+use crate::join_order::JoinOrder;
 use crate::join_sides::JoinSides;
+use crate::planner::Planner;
 use crate::predicates::Predicates;
 use crate::projection_pushdown::SafeProjectionPushdown;
 use crate::range_joins::RangeJoins;
@@ -34,6 +36,7 @@ use crate::sanity_check::SanityCheck;
 use crate::self_equalities::SelfEqualities;
 use crate::syntax::{MixedTimes, Operators, Sampling};
 use crate::types::UTC;
+use crate::windows::TopRows;
 use crate::{
     Pushdown, as_of, coercion, copies, distinct, guards, library, nested_casts, set_operations,
     subqueries,
@@ -69,6 +72,9 @@ pub fn session_state(
         .with_optimizer_rules(logical_rules())
         .with_relation_planners(vec![Arc::new(TrueDependencies), Arc::new(Sampling)])
         .with_physical_optimizer_rules(physical_rules(passes, pushdown));
+    if passes == Passes::All {
+        builder = builder.with_query_planner(Arc::new(Planner));
+    }
     let planners = builder.expr_planners().get_or_insert_default();
     planners.insert(0, Arc::new(MixedTimes));
     planners.insert(0, Arc::new(Operators));
@@ -149,7 +155,7 @@ fn physical_rules(passes: Passes, pushdown: &'static dyn Pushdown) -> Vec<Physic
             }
             name if name == SanityCheckPlan::new().name() => rules.push(Arc::new(SanityCheck)),
             name if name == JoinSelection::new().name() && passes == Passes::All => {
-                rules.extend([rule, Arc::new(JoinSides)]);
+                rules.extend([Arc::new(JoinOrder) as _, rule, Arc::new(JoinSides)]);
             }
             _ => rules.push(rule),
         }
@@ -167,8 +173,9 @@ fn physical_rules(passes: Passes, pushdown: &'static dyn Pushdown) -> Vec<Physic
 }
 
 /// The rules whose operators cannot be serialized. Each worker applies them to its own tasks.
-pub fn worker_rules(pushdown: &'static dyn Pushdown) -> [PhysicalRule; 6] {
+pub fn worker_rules(pushdown: &'static dyn Pushdown) -> [PhysicalRule; 7] {
     [
+        Arc::new(TopRows),
         Arc::new(Predicates(pushdown)),
         Arc::new(Decimals),
         Arc::new(BuildSides),

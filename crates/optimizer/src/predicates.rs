@@ -16,6 +16,8 @@ use datafusion::physical_expr::{PhysicalExpr, conjunction, conjunction_opt, spli
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 
+use crate::adaptive_filter::AdaptiveFilter;
+use crate::as_written::is_as_written;
 use crate::kernels::Kernel;
 use crate::plan::{Plan, relies_on_order};
 use crate::{Conjunct, Pushdown};
@@ -26,8 +28,9 @@ type Expression = Arc<dyn PhysicalExpr>;
 pub(crate) struct Predicates(pub(crate) &'static dyn Pushdown);
 
 impl PhysicalOptimizerRule for Predicates {
-    fn optimize(&self, plan: Plan, _: &ConfigOptions) -> Result<Plan> {
+    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
         let may_rewrite = !relies_on_order(&plan)?;
+        let may_skip = !is_as_written(config) && self.0.may_skip_by_keys(&plan);
         plan.transform_up(|node| {
             let Some(filter) = node.downcast_ref::<FilterExec>() else {
                 return Ok(Transformed::no(node));
@@ -36,7 +39,7 @@ impl PhysicalOptimizerRule for Predicates {
             let schema = filter.input().schema();
             if node.fetch().is_none() && self.0.accepts(filter.input()) {
                 return Ok(Transformed::yes(
-                    self.0.push(filter, conjuncts(predicate, &schema)),
+                    self.0.push(filter, conjuncts(predicate, &schema, may_skip)),
                 ));
             }
             let Some(predicate) = rewrite(predicate, &schema).filter(|_| may_rewrite) else {
@@ -79,7 +82,7 @@ fn rewrite(predicate: &Expression, schema: &Schema) -> Option<Expression> {
 
 /// For a scan: the comparisons of each column, then those between columns, and then the rest as
 /// they were written.
-fn conjuncts(predicate: &Expression, schema: &Schema) -> Vec<Conjunct> {
+fn conjuncts(predicate: &Expression, schema: &Schema, may_skip: bool) -> Vec<Conjunct> {
     let (mut groups, mut rest): (Vec<(_, Vec<_>)>, _) = (Vec::new(), Vec::new());
     for test in split_conjunction(predicate).into_iter().cloned() {
         let columns = collect_columns(&test);
@@ -92,8 +95,10 @@ fn conjuncts(predicate: &Expression, schema: &Schema) -> Vec<Conjunct> {
     groups.sort_by_key(|group| group.0.len());
     let conjunct = |test: Expression| {
         let kernel = Kernel::comparisons(&test, schema).or_else(|| Kernel::pattern(&test, schema));
+        let of_join = test.downcast_ref::<AdaptiveFilter>().filter(|_| may_skip);
         Conjunct {
             is_pure: kernel.is_some(),
+            join_keys: of_join.map(|it| it.filter.clone()),
             predicate: kernel.unwrap_or(test),
         }
     };

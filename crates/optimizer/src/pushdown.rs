@@ -13,6 +13,9 @@ pub trait Pushdown: Debug + Send + Sync {
     /// Whether `input` is a scan that can apply a filter.
     fn accepts(&self, input: &Plan) -> bool;
 
+    /// Whether, in this whole plan, a join's keys may decide which row groups a scan decodes.
+    fn may_skip_by_keys(&self, plan: &Plan) -> bool;
+
     /// An operator that stands for `filter`, which has no limit, and whose input is accepted.
     /// `conjuncts` together say what its predicate does, in the order to evaluate them.
     fn push(&self, filter: &FilterExec, conjuncts: Vec<Conjunct>) -> Plan;
@@ -25,4 +28,7 @@ pub struct Conjunct {
     pub predicate: Arc<dyn PhysicalExpr>,
     /// Whether it cannot fail, and always gives the same for the same values.
     pub is_pure: bool,
+    /// If it is a join's filter that may skip row groups, what that join knows of its keys. It
+    /// changes once the join has built its table.
+    pub join_keys: Option<Arc<dyn PhysicalExpr>>,
 }

@@ -280,6 +280,9 @@ class Generator:
         call = f"{self.pick(names)}({self.column(kind, scope)})"
         call, frame = self.pick([(call, self.pick(FRAMES)), ("rank()", ""), ("dense_rank()", "")])
         partition = self.pick(["", f"PARTITION BY {key}"])
+        if "rank" not in call and self.chance.random() < 0.5:
+            only = self.pick(["", "", "", f" FILTER (WHERE {self.column('truth', scope)})"])
+            return node("window", f"{call}{only} OVER (PARTITION BY {self.pick([key, f'{key}, {order}'])})")
         return node("window", f"{call} OVER ({partition} ORDER BY {order} {self.pick(['', 'DESC'])} {frame})")
 
     def source(self, depth: int, outer: list[str]) -> tuple[Node, list[str]]:
@@ -310,7 +313,7 @@ class Generator:
         """A table or a subquery with the columns of `NAMES`."""
         table = self.pick([*TABLES, "small", "small", "parts", "parts", "whole", "adopted", "adopted"])
         every = ", ".join(NAMES)
-        match self.chance.randrange(11) if depth else self.pick([0] * 4 + [1]):
+        match self.chance.randrange(15) if depth else self.pick([0] * 4 + [1]):
             case 0:
                 return node("relation", table)
             case 1:
@@ -335,6 +338,12 @@ class Generator:
                 return self.keyed(depth)
             case 8:
                 return self.repetitive(depth)
+            case 9 | 10:
+                return self.many_joined()
+            case 11:
+                return self.top_ranked(depth)
+            case 12:
+                return self.read_twice(depth)
             case _:
                 source, scope = self.source(depth - 1, outer)
                 own = scope[len(outer) :]
@@ -361,6 +370,47 @@ class Generator:
                 return node("relation", f"(SELECT {kept} FROM ", groups, " x JOIN ", self.relation(0, []), on)
             case _:
                 return groups
+
+    def many_joined(self) -> Node:
+        """Inner joins, which can be put in another order. Most of a long chain has one row."""
+        count = self.pick([3, 3, 4, 4, 5, 13])
+        aliases = [next(self.aliases) for _ in range(count)]
+        single = f"(SELECT {', '.join(f'min({name}) AS {name}' for name in NAMES)} FROM parts)"
+        relations = [self.relation(0, []) if index < 4 else node("relation", single) for index in range(count)]
+        self.chance.shuffle(relations)
+        joins: list[Node | str] = [relations[0], f" {aliases[0]}"]
+        for index, alias in enumerate(aliases[1:], 1):
+            keys = self.chance.sample(NAMES, self.pick([1, 1, 1, 1, 2]))
+            equal = " AND ".join(f"{self.pick(aliases[:index])}.{key} = {alias}.{key}" for key in keys)
+            condition = self.expression("truth", [self.pick(aliases[:index]), alias], 1, False)
+            on = node("truth", f"({equal})", *self.pick([(), (), (), (" AND ", condition)]))
+            joins += [" JOIN ", relations[index], f" {alias} ON ", on]
+        outputs = ", ".join(f"{self.pick(aliases)}.{name}" for name in NAMES)
+        return node("relation", f"(SELECT {outputs} FROM ", *joins, ")")
+
+    def top_ranked(self, depth: int) -> Node:
+        """The first rows of each partition. Rows are numbered by all their columns, so ties are alike."""
+        [key, *order] = self.chance.sample(NAMES, len(NAMES))
+        call, order = self.pick([("row_number", [*order, key]), ("rank", order[:1]), ("rank", order[:2])])
+        directions = ["", "DESC", "NULLS FIRST", "DESC NULLS LAST"]
+        keys = ", ".join(f"x.{name} {self.pick(directions)}" for name in order)
+        window = f"{call}() OVER ({self.pick(['', f'PARTITION BY x.{key}'])} ORDER BY {keys})"
+        test = f" x QUALIFY {window} {self.pick(['=', '<', '<='])} {self.pick([1, 2, 3])})"
+        return node("relation", f"(SELECT {', '.join(NAMES)} FROM ", self.relation(depth - 1, []), test)
+
+    def read_twice(self, depth: int) -> Node:
+        """A `WITH` of groups, beside itself."""
+        name = next(self.aliases)
+        [key, other] = self.chance.sample(NAMES, 2)
+        outputs = ", ".join(each if each == key else f"max({each}) AS {each}" for each in NAMES)
+        uses = [
+            f"SELECT * FROM {name} UNION ALL SELECT * FROM {name}",
+            f"SELECT * FROM {name} WHERE {key} = (SELECT max({key}) FROM {name})",
+            f"SELECT DISTINCT x.* FROM {name} x {self.pick(JOINS)} {name} y ON x.{other} = y.{other}",
+            f"SELECT * FROM {name} EXCEPT ALL SELECT * FROM {name} WHERE {other} IS NULL",
+        ]
+        rows = self.relation(depth - 1, [])
+        return node("relation", f"(WITH {name} AS (SELECT {outputs} FROM ", rows, f" x GROUP BY {key}) {self.pick(uses)})")
 
     def repetitive(self, depth: int) -> Node:
         """A set operation on one or two columns, whose rows therefore repeat."""

@@ -34,6 +34,7 @@ mod session;
 mod setup;
 mod sign;
 mod simulator;
+mod skipping;
 mod slt;
 mod sql;
 mod statements;

@@ -28,6 +28,7 @@ impl Engine {
             .with_default_features()
             .with_analyzer_rules(state.analyzer().rules.clone())
             .with_optimizer_rules(state.optimizers().to_vec())
+            .with_query_planner(state.query_planner().clone())
             .with_physical_optimizer_rules(rules)
             .with_runtime_env(runtime);
         Ok(SessionContext::new_with_state(plain.build()))

@@ -81,6 +81,11 @@ impl Disclosure {
         self != Self::ResultOnly
     }
 
+    /// So could the reads of joins that its text does not make, and the time of what is skipped.
+    pub(super) fn allows_shortcuts(self) -> bool {
+        self != Self::ResultOnly
+    }
+
     /// Starts a query, and lets out what may be known of it.
     pub(super) async fn release(
         self,

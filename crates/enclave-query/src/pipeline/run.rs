@@ -6,7 +6,7 @@ use std::time::Duration;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::execute_stream;
-use enclave_query_optimizer::WidestRow;
+use enclave_query_optimizer::{WidestRow, plan_as_written};
 use enclave_query_protocol::Kind;
 
 use super::output::with_first_batch;
@@ -30,6 +30,9 @@ pub(super) async fn start(
 ) -> Result<Running> {
     // Workers lack a program's own functions.
     let may_use_workers = disclosure.allows_workers() && !resources.has_own_functions && !is_local;
+    if !disclosure.allows_shortcuts() {
+        plan_as_written(granted.state.config_mut().options_mut());
+    }
     let pool = granted.state.runtime_env().memory_pool.clone();
     let reserved = pool.reserved();
     let widest = Arc::new(WidestRow::default());

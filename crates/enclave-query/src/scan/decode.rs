@@ -51,8 +51,20 @@ impl Started {
         self.fetches.iter().all(Fetch::is_ready)
     }
 
-    pub(super) async fn decoder(self, scan: &Scan, may_cache: bool) -> Result<Decoder> {
+    pub(super) fn part(&self) -> &Part {
+        &self.plan.part
+    }
+
+    /// If the part `is_ruled_out`, its bytes are verified, and it gives no rows.
+    pub(super) async fn decoder(
+        self,
+        scan: &Scan,
+        may_cache: bool,
+        is_ruled_out: bool,
+    ) -> Result<Decoder> {
         let Self { plan, fetches } = self;
+        // A later query reads just what the cache lacks, which would show the host what was skipped.
+        let is_skipped = is_ruled_out && (!may_cache || plan.fields().next().is_none());
         let mut reader = None;
         if let Some(group) = &plan.part.row_group {
             let mut ranges = Vec::with_capacity(fetches.len());
@@ -71,23 +83,26 @@ impl Started {
             } else {
                 Decoders::Fastest
             };
-            let opened = RowGroupReader::new(
-                &group.file.footer,
-                ranges,
-                group.index,
-                &fields,
-                scan.batch_size,
-                decoders,
-            );
-            reader = Some(opened.map_err(|error| Error::unreadable(&listed.location, error))?);
+            let open = || {
+                RowGroupReader::new(
+                    &group.file.footer,
+                    ranges,
+                    group.index,
+                    &fields,
+                    scan.batch_size,
+                    decoders,
+                )
+            };
+            let opened = (!is_skipped).then(open).transpose();
+            reader = opened.map_err(|error| Error::unreadable(&listed.location, error))?;
         }
         let for_cache = may_cache.then(|| vec![Vec::new(); plan.columns.len()]);
         Ok(Decoder {
+            rows_done: if is_skipped { plan.part.rows } else { 0 },
             plan,
             reader,
             dictionary_results: DictionaryResults::default(),
             for_cache,
-            rows_done: 0,
         })
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use datafusion::arrow::compute::BatchCoalescer;
 use datafusion::common::internal_datafusion_err;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::Result;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::{PhysicalExpr, conjunction};
@@ -43,6 +43,22 @@ struct FilteredScanExec {
 impl Pushdown for ScanPushdown {
     fn accepts(&self, input: &Plan) -> bool {
         source(input).is_some()
+    }
+
+    /// The host can time what is skipped. That must not tell it of one owner's keys through
+    /// another's table, so every leaf must be a scan of the same owner's.
+    fn may_skip_by_keys(&self, plan: &Plan) -> bool {
+        let mut owner = None;
+        let has_another_source = plan.exists(|node| {
+            Ok(match node.downcast_ref::<ScanExec>() {
+                Some(scan) => {
+                    let own = &scan.scan.table.name.owner;
+                    owner.get_or_insert_with(|| own.clone()) != own
+                }
+                None => node.children().is_empty(),
+            })
+        });
+        matches!(has_another_source, Ok(false))
     }
 
     fn push(&self, filter: &FilterExec, conjuncts: Vec<Conjunct>) -> Plan {

@@ -18,6 +18,7 @@ mod read_plan;
 mod select;
 #[cfg(target_env = "sgx")]
 pub(crate) mod share;
+mod skip;
 mod statistics;
 mod stream;
 

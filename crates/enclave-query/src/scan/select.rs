@@ -41,6 +41,8 @@ pub(super) struct Condition {
     schema: SchemaRef,
     /// Its one column, if it may be run on that column's dictionary in place of its rows.
     by_code: Option<usize>,
+    /// What the join whose filter it is knows of its keys, if that may skip row groups.
+    pub(super) join_keys: Option<Arc<dyn PhysicalExpr>>,
 }
 
 /// What each test says of each value of one row group's dictionaries.
@@ -103,7 +105,12 @@ impl Selection {
 }
 
 impl Condition {
-    pub(super) fn new(Conjunct { predicate, is_pure }: Conjunct, scan: &Schema) -> Self {
+    pub(super) fn new(conjunct: Conjunct, scan: &Schema) -> Self {
+        let Conjunct {
+            predicate,
+            is_pure,
+            join_keys,
+        } = conjunct;
         let read: Vec<_> = collect_columns(&predicate)
             .iter()
             .map(|column| column.index())
@@ -131,6 +138,7 @@ impl Condition {
             predicate,
             schema,
             by_code: read.first().copied().filter(|_| is_pure && read.len() == 1),
+            join_keys,
         }
     }
 

@@ -15,6 +15,7 @@ use super::Scan;
 use super::decode::{Decoder, Started};
 use super::part::Part;
 use super::select::Selection;
+use super::skip::Skipper;
 use crate::Result;
 
 /// The reads that a partition keeps in flight. It starts with few, whose slots stay in the
@@ -30,6 +31,7 @@ struct Partition {
     scan: Arc<Scan>,
     parts: Arc<[Part]>,
     selection: Arc<Selection>,
+    skipper: Skipper,
     may_cache: bool,
     metrics: BaselineMetrics,
     /// How many parts have been started, and those of them that are not being decoded yet.
@@ -51,6 +53,7 @@ pub(super) fn batches(
     let mut partition = Partition {
         scan,
         parts,
+        skipper: Skipper::new(&selection),
         selection,
         may_cache,
         metrics,
@@ -92,7 +95,11 @@ impl Partition {
                 self.window = MOST_READS.min(2 * self.window);
             }
             self.read_ahead(self.window)?;
-            self.decoder = Some(next.decoder(&self.scan, self.may_cache).await?);
+            let is_ruled_out = self.skipper.rules_out(&self.scan, next.part());
+            self.decoder = Some(
+                next.decoder(&self.scan, self.may_cache, is_ruled_out)
+                    .await?,
+            );
             if is_late && start.elapsed() > LONG_WAIT {
                 self.window = MOST_READS;
                 self.read_ahead(self.window)?;

@@ -6,7 +6,7 @@ use datafusion::prelude::{SessionConfig, SessionContext};
 use enclave_query_optimizer::{Cancellation, Passes, session_state};
 use futures::TryStreamExt;
 
-use crate::physical::NoPushdown;
+use crate::stock::NoPushdown;
 
 /// With one partition, and joins that sort.
 fn context() -> SessionContext {

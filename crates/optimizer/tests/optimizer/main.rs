@@ -1,5 +1,9 @@
 //! Our rules on tables in memory. Each module is one topic.
 
 mod cancellation;
+mod join_order;
 mod physical;
 mod reference;
+mod shared_aggregates;
+mod stock;
+mod windows;

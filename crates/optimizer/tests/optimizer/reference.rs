@@ -3,7 +3,7 @@ use std::path::Path;
 use datafusion::execution::SessionStateBuilder;
 use enclave_query_optimizer::{Passes, function_reference, session_state};
 
-use crate::physical::NoPushdown;
+use crate::stock::NoPushdown;
 
 /// The list follows this, to the end of the file.
 const START: &str = "by `UPDATE=1 cargo xtask test reference`.\n\n";

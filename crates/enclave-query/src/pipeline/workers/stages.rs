@@ -19,7 +19,7 @@ use datafusion_distributed::{
     BroadcastExec, DistributedExec, DistributedExt, NetworkBoundaryExt, RouteTasksEvent,
     RouteTasksEventResponse, SessionStateBuilderExt, WorkerResolver, display_plan_ascii,
 };
-use enclave_query_optimizer::{interruptible, worker_rules};
+use enclave_query_optimizer::{ForWorkers, interruptible, worker_rules};
 use url::Url;
 
 use super::channel;
@@ -150,7 +150,7 @@ fn has_unstated_order(node: &Plan) -> datafusion::error::Result<bool> {
 }
 
 fn for_workers(state: &SessionState, workers: usize) -> datafusion::error::Result<SessionState> {
-    let mut config = state.config().clone();
+    let mut config = state.config().clone().with_extension(Arc::new(ForWorkers));
     let options = config.options_mut();
     // Stages are cut where partitions meet, so a plan with one partition would have none.
     options.execution.target_partitions = options.execution.target_partitions.max(2);
