@@ -13,8 +13,8 @@ impl ConfigExtension for AsWritten {
     const PREFIX: &'static str = "as_written";
 }
 
-/// Has joins keep the order of the text, each use of a subquery run, and every row group that is
-/// read decoded.
+/// Has joins keep the order of the text and never spill by hash, each use of a subquery run, and
+/// every row group that is read decoded.
 pub fn plan_as_written(config: &mut ConfigOptions) {
     config.extensions.insert(AsWritten::default());
 }

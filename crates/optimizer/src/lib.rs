@@ -35,6 +35,7 @@ mod join_sides;
 mod predicates;
 mod range_joins;
 mod shared_aggregates;
+mod spilling_join;
 mod windows;
 
 // The functions that SQL can call, and the words of its errors.

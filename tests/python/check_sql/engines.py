@@ -25,6 +25,7 @@ MODES = {
     "plain-path": ["path=plain"],
     "second-attempt": ["path=low-memory"],
     "spilling": ["path=low-memory", "batch=3", "spill=4000"],
+    "spilling-hash-joins": ["batch=3", "spill=4000"],
     "workers": ["threads=2", "no-functions"],
 }
 
@@ -72,7 +73,7 @@ class Enclave:
         # The next one must not edit the policy while this one does.
         if error := self.run(PADDED if self.mode == "workers" else "SELECT 1").error:
             raise RuntimeError(error)
-        if self.mode == "spilling" and not re.search("spill_count=[1-9]", str(self.run(SORT).rows)):
+        if self.mode.startswith("spilling") and not re.search("spill_count=[1-9]", str(self.run(SORT).rows)):
             raise RuntimeError("a sort does not spill")
 
     def serve(self, command: Path, folder: Path, *arguments: str) -> str:
@@ -104,7 +105,7 @@ class Enclave:
             raise NoAnswerError(self)
         reply = json.loads(line)
         if "error" in reply:
-            is_refusal = reply["error"] == "sql" or (reply["error"] == "memory" and self.mode == "spilling")
+            is_refusal = reply["error"] == "sql" or (reply["error"] == "memory" and self.mode.startswith("spilling"))
             return Answer(error=reply["detail"], is_bug=not is_refusal)
         workers = reply["trailer"]["statistics"]["workers"]
         return Answer(reply["rows"], is_from_workers=any(not worker["left_out"] for worker in workers))

@@ -45,6 +45,19 @@ fn sorts_aggregates_and_joins_finish_beyond_memory() {
     }
 }
 
+#[test]
+fn joins_on_long_texts_or_on_one_frequent_key_finish_beyond_memory() {
+    let mut probe = SITE.probe(TIGHT);
+    let long = "WITH t AS (SELECT id, repeat(text, 64) AS text FROM numbers WHERE id < 50000)
+        SELECT count(*), sum(a.id - b.id) FROM t a JOIN t b ON a.text = b.text";
+    assert_eq!(probe.sql(long).rows(), "50000,0");
+    // Nine rows in ten of the smaller side have the key 0.
+    let skewed = "SELECT count(*), count(DISTINCT a.text = b.text) FROM numbers a JOIN
+        (SELECT CASE WHEN id % 10 = 0 THEN id ELSE 0 END AS k, text FROM numbers WHERE id < 900000) b
+        ON a.id = b.k";
+    assert_eq!(probe.sql(skewed).rows(), "900000,2");
+}
+
 /// The reader follows several writers, and must neither overtake one nor wait for the wrong one.
 #[test]
 fn rows_that_spill_on_their_way_between_threads_all_arrive() {

@@ -18,9 +18,8 @@ use crate::error::caught;
 
 /// Runs the plan up to its first batch.
 ///
-/// A hash join cannot spill. So a query that runs out of memory before its first row gets a second
-/// attempt, with the cache emptied, with joins that sort, and with batches that suit its rows'
-/// width.
+/// A query that runs out of memory before its first row gets a second attempt, with the cache
+/// emptied, with joins that sort, and with batches that suit its rows' width.
 pub(super) async fn start(
     resources: &Resources,
     plan: LogicalPlan,

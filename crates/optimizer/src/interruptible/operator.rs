@@ -23,6 +23,7 @@ use futures::{StreamExt, stream};
 use crate::cancellation;
 use crate::plan::Plan;
 use crate::row_width::WidestRow;
+use crate::spilling_join::{SpillingJoin, may_spill};
 
 /// How long an operator may give batch after batch before other tasks get its thread.
 const TIME_SLICE: Duration = Duration::from_millis(20);
@@ -30,8 +31,15 @@ const TIME_SLICE: Duration = Duration::from_millis(20);
 #[derive(Debug)]
 pub(super) struct InterruptibleExec {
     node: Plan,
-    /// Present if it may run only once.
-    has_run: Option<AtomicBool>,
+    run: Run,
+}
+
+#[derive(Debug)]
+enum Run {
+    AsPlanned,
+    /// With whether it has.
+    Once(AtomicBool),
+    Spilling(SpillingJoin),
 }
 
 /// The operator inside, if `node` is a wrapper.
@@ -42,24 +50,25 @@ pub(crate) fn unwrapped(node: &Plan) -> Option<Plan> {
 
 impl InterruptibleExec {
     pub(super) fn around(node: Plan) -> Plan {
-        Arc::new(Self {
-            node,
-            has_run: None,
-        })
+        let run = match may_spill(&node) {
+            true => Run::Spilling(SpillingJoin::default()),
+            false => Run::AsPlanned,
+        };
+        Arc::new(Self { node, run })
     }
 
     /// For an operator with one partition. Running it again is a memory error.
     pub(super) fn once(node: Plan) -> Plan {
         Arc::new(Self {
             node,
-            has_run: Some(false.into()),
+            run: Run::Once(false.into()),
         })
     }
 
     fn with(&self, node: Plan) -> Plan {
-        match self.has_run {
-            Some(_) => Self::once(node),
-            None => Self::around(node),
+        match self.run {
+            Run::Once(_) => Self::once(node),
+            _ => Self::around(node),
         }
     }
 }
@@ -70,17 +79,16 @@ impl ExecutionPlan for InterruptibleExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        if self
-            .has_run
-            .as_ref()
-            .is_some_and(|has_run| has_run.swap(true, Relaxed))
-        {
-            return resources_err!(
-                "the smaller side of a join with no equality does not fit in memory"
-            );
-        }
         let mut widest = context.session_config().get_extension::<WidestRow>();
-        let mut batches = self.node.execute(partition, context)?;
+        let mut batches = match &self.run {
+            Run::Once(has_run) if has_run.swap(true, Relaxed) => {
+                return resources_err!(
+                    "the smaller side of a join with no equality does not fit in memory"
+                );
+            }
+            Run::Spilling(join) => join.execute(&self.node, partition, context)?,
+            _ => self.node.execute(partition, context)?,
+        };
         let schema = batches.schema();
         let mut running_since = None;
         let batches = stream::poll_fn(move |context| {

@@ -5,5 +5,6 @@ mod join_order;
 mod physical;
 mod reference;
 mod shared_aggregates;
+mod spilling_join;
 mod stock;
 mod windows;

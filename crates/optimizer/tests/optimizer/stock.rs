@@ -5,6 +5,7 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, Int64Array, RecordBatch, StringViewArray};
 use datafusion::arrow::util::pretty::pretty_format_batches;
 use datafusion::execution::SessionStateBuilder;
+use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -42,7 +43,18 @@ const TEXTS: [&str; 9] = [
 /// Stock DataFusion, and the same with our rules. `large` has 1,000 rows and `small` has 100.
 pub(crate) fn contexts() -> [SessionContext; 2] {
     let config = SessionConfig::new().with_target_partitions(2);
-    let builder = || SessionStateBuilder::new().with_config(config.clone());
+    contexts_with(config, &Arc::default())
+}
+
+pub(crate) fn contexts_with(
+    config: SessionConfig,
+    runtime: &Arc<RuntimeEnv>,
+) -> [SessionContext; 2] {
+    let builder = || {
+        SessionStateBuilder::new()
+            .with_config(config.clone())
+            .with_runtime_env(runtime.clone())
+    };
     let stock = builder().with_default_features().build();
     [
         stock,
