@@ -8,6 +8,7 @@ mod encrypt;
 mod inputs;
 mod plan;
 mod rows;
+mod sort;
 
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
@@ -38,6 +39,8 @@ pub struct PublishOptions {
     pub key: Option<String>,
     /// How pages are compressed.
     pub codec: Codec,
+    /// The columns by which the rows that it writes are sorted, in runs that fit in memory.
+    pub sort_by: Vec<String>,
     /// How CSV is read.
     pub csv: CsvOptions,
 }
@@ -93,6 +96,7 @@ impl Publisher {
             progress,
         )?;
         crate::columns::normalize(&mut partition, &plan.schema, "--partition")?;
+        sort::check_keys(&options.sort_by, &plan.schema)?;
         let mut left_out = Vec::new();
         if options.append {
             let held: HashSet<_> = before.inputs().iter().collect();
@@ -131,6 +135,7 @@ impl Publisher {
                 to: to.as_deref(),
                 wrapper: &wrapper,
                 codec: options.codec,
+                sort_by: &options.sort_by,
             };
             let files = self.encrypt(&inputs, &plan, &destination, progress)?;
             let rows = files.iter().map(|file| file.rows).sum();

@@ -47,6 +47,9 @@ pub(crate) struct Args {
     /// Compress with snappy, lz4, zstd or none
     #[arg(long, default_value = "snappy")]
     codec: Codec,
+    /// Sort the rows by these columns, so that a filter on the first reads few of them
+    #[arg(long, value_name = "COLUMN,COLUMN", value_delimiter = ',')]
+    sort_by: Vec<String>,
     #[command(flatten)]
     csv: CsvArgs,
 }
@@ -95,6 +98,7 @@ impl Args {
             to,
             key,
             codec,
+            sort_by,
             csv,
         } = self;
         let csv = CsvOptions {
@@ -116,6 +120,7 @@ impl Args {
             to,
             key,
             codec,
+            sort_by,
             csv,
         };
         let published =

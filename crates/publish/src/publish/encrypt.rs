@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
-use arrow::datatypes::{Fields, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use enclave_query_dataset::{BlockListBuilder, DataFile, Digest, Envelope, Envelopes};
 use enclave_query_owner::{Journal, Wrapper};
 use enclave_query_storage::Upload;
@@ -25,6 +25,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::inputs::InputFile;
 use super::plan::Plan;
 use super::rows::{self, Rows};
+use super::sort::Sorter;
 use crate::lake::Partition;
 use crate::{Codec, Progress, Publisher, Result, parallel, writer_properties};
 use enclave_query_pages::{ROW_GROUP_BYTES, ROW_GROUP_ROWS};
@@ -40,6 +41,7 @@ pub(super) struct Destination<'a> {
     pub(super) to: Option<&'a str>,
     pub(super) wrapper: &'a Wrapper,
     pub(super) codec: Codec,
+    pub(super) sort_by: &'a [String],
 }
 
 struct Pipeline<'scope, 'env> {
@@ -100,17 +102,20 @@ impl Publisher {
                 let mut group = Vec::new();
                 let mut count = 0;
                 let mut bytes = 0;
+                let mut take = |rows| {
+                    if count + Rows::count(&rows) > ROW_GROUP_ROWS || bytes >= ROW_GROUP_BYTES {
+                        pipeline.add_row_group(std::mem::take(&mut group), partition)?;
+                        (count, bytes) = (0, 0);
+                    }
+                    (count, bytes) = (count + rows.count(), bytes + rows.bytes());
+                    group.push(rows);
+                    Ok(())
+                };
+                let mut sorter = Sorter::new(plan, plan.stored(partition), destination.sort_by);
                 for input in inputs {
-                    rows::read(input, plan, progress, |rows| {
-                        if count + rows.count() > ROW_GROUP_ROWS || bytes >= ROW_GROUP_BYTES {
-                            pipeline.add_row_group(std::mem::take(&mut group), partition)?;
-                            (count, bytes) = (0, 0);
-                        }
-                        (count, bytes) = (count + rows.count(), bytes + rows.bytes());
-                        group.push(rows);
-                        Ok(())
-                    })?;
+                    rows::read(input, plan, progress, |rows| sorter.add(rows, &mut take))?;
                 }
+                sorter.end_run(&mut take)?;
                 if count > 0 {
                     pipeline.add_row_group(group, partition)?;
                 }
@@ -159,16 +164,9 @@ impl<'scope, 'env> Pipeline<'scope, 'env> {
             to,
             wrapper,
             codec,
+            ..
         } = self.destination;
-        let fields = self
-            .plan
-            .schema
-            .fields()
-            .iter()
-            .filter(|field| !partition.contains_key(field.name()));
-        let schema = Arc::new(Schema::new(
-            fields.map(crate::intervals::stored).collect::<Fields>(),
-        ));
+        let schema = self.plan.stored(partition);
         let (key, material) = wrapper.new_file_key()?;
         let encryption = FileEncryptionProperties::builder(key.expose().to_vec())
             .with_footer_key_metadata(material.clone().into_bytes())

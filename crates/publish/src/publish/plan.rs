@@ -12,6 +12,7 @@ use super::inputs::{Format, InputFile};
 use crate::columns::{self, Columns};
 use crate::csv::{CsvFile, Spellings, Survey};
 use crate::error::some_of;
+use crate::lake::Partition;
 use crate::{Error, Progress, Result, int96, intervals, parallel, types};
 
 const REMEDY: &str = "Convert it with --type COLUMN=TYPE";
@@ -100,6 +101,15 @@ impl Plan {
             coarse_int96,
             with_months,
         })
+    }
+
+    /// The columns of a partition's files.
+    pub(super) fn stored(&self, partition: &Partition) -> SchemaRef {
+        let fields = self.schema.fields().iter();
+        let fields = fields.filter(|field| !partition.contains_key(field.name()));
+        Arc::new(Schema::new(
+            fields.map(intervals::stored).collect::<Fields>(),
+        ))
     }
 }
 

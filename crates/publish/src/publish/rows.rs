@@ -16,8 +16,14 @@ use crate::{Progress, Result, type_name};
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 8 << 20;
 
-/// Rows as they were read. Converting them is left to the thread that encodes them.
-pub(super) struct Rows<'a> {
+pub(super) enum Rows<'a> {
+    /// Converting them is left to the thread that encodes them.
+    AsRead(AsRead<'a>),
+    /// They have been converted. Their text may share buffers, so `bytes` is an estimate.
+    Sorted { batch: RecordBatch, bytes: usize },
+}
+
+pub(super) struct AsRead<'a> {
     input: &'a InputFile,
     values: Values<'a>,
 }
@@ -36,35 +42,24 @@ pub(super) fn read<'a>(
 ) -> Result<()> {
     if let Some(file) = plan.csv.get(&input.name) {
         file.read(BATCH_ROWS, progress, |cells| {
-            take(Rows {
-                input,
-                values: Values::Csv(file, cells),
-            })
+            let values = Values::Csv(file, cells);
+            take(Rows::AsRead(AsRead { input, values }))
         })?;
         return input.check_unchanged();
     }
     let (file, footer) = open_parquet(input, plan.coarse_int96, &plan.with_months)?;
     let groups = footer.metadata().row_groups();
     let rows: i64 = groups.iter().map(RowGroupMetaData::num_rows).sum();
-    let row_bytes = groups
-        .iter()
-        .map(row_bytes)
-        .max()
-        .unwrap_or_default()
-        .max(1);
-    // A power of two, so that batches fill a row group exactly.
-    let batch_rows = 1 << (BATCH_BYTES / row_bytes).clamp(1, BATCH_ROWS).ilog2();
+    let row_bytes = groups.iter().map(row_bytes).max().unwrap_or_default();
     let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(file, footer.clone())
-        .with_batch_size(batch_rows);
+        .with_batch_size(batch_rows(row_bytes));
     let mut read = 0;
     for batch in reader.build().map_err(|error| input.error(error))? {
         let batch = batch.map_err(|error| input.error(error))?;
         read += batch.num_rows() as i64;
         progress.advance((input.size as f64 * batch.num_rows() as f64 / rows as f64) as u64);
-        take(Rows {
-            input,
-            values: Values::Parquet(batch),
-        })?;
+        let values = Values::Parquet(batch);
+        take(Rows::AsRead(AsRead { input, values }))?;
     }
     if read != rows {
         return Err(input.error(format!(
@@ -72,6 +67,13 @@ pub(super) fn read<'a>(
         )));
     }
     input.check_unchanged()
+}
+
+/// A power of two, so that batches fill a row group exactly.
+pub(super) fn batch_rows(row_bytes: usize) -> usize {
+    1 << (BATCH_BYTES / row_bytes.max(1))
+        .clamp(1, BATCH_ROWS)
+        .ilog2()
 }
 
 fn row_bytes(group: &RowGroupMetaData) -> usize {
@@ -86,21 +88,44 @@ fn row_bytes(group: &RowGroupMetaData) -> usize {
 
 impl Rows<'_> {
     pub(super) fn count(&self) -> usize {
+        match self {
+            Self::AsRead(rows) => rows.count(),
+            Self::Sorted { batch, .. } => batch.num_rows(),
+        }
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        match self {
+            Self::AsRead(rows) => rows.bytes(),
+            Self::Sorted { bytes, .. } => *bytes,
+        }
+    }
+
+    /// The columns of `stored`, which are the table's without those of the partition.
+    pub(super) fn convert(&self, plan: &Plan, stored: &Schema) -> Result<Vec<ArrayRef>> {
+        match self {
+            Self::AsRead(rows) => rows.convert(plan, stored),
+            Self::Sorted { batch, .. } => Ok(batch.columns().to_vec()),
+        }
+    }
+}
+
+impl AsRead<'_> {
+    fn count(&self) -> usize {
         match &self.values {
             Values::Parquet(batch) => batch.num_rows(),
             Values::Csv(_, cells) => cells.rows(),
         }
     }
 
-    pub(super) fn bytes(&self) -> usize {
+    fn bytes(&self) -> usize {
         match &self.values {
             Values::Parquet(batch) => batch.get_array_memory_size(),
             Values::Csv(_, cells) => cells.bytes(),
         }
     }
 
-    /// The columns of `stored`, which are the table's without those of the partition.
-    pub(super) fn convert(&self, plan: &Plan, stored: &Schema) -> Result<Vec<ArrayRef>> {
+    fn convert(&self, plan: &Plan, stored: &Schema) -> Result<Vec<ArrayRef>> {
         for (name, value) in &self.input.partition {
             let Ok(field) = plan.schema.field_with_name(name) else {
                 continue;

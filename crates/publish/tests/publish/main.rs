@@ -7,5 +7,6 @@ mod desk;
 mod frozen;
 mod gc;
 mod parquet_inputs;
+mod sorting;
 mod verify;
 mod versions;
