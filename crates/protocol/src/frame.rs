@@ -38,14 +38,22 @@ pub async fn read(stream: &mut (impl AsyncRead + Unpin), limit: usize) -> Result
 
 /// Writes one message, and flushes.
 pub async fn send(stream: &mut (impl AsyncWrite + Unpin), message: &impl Serialize) -> Result<()> {
+    write_message(stream, message).await?;
+    stream.flush().await
+}
+
+/// Writes one message, and leaves flushing to the caller.
+pub async fn write_message(
+    stream: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> Result<()> {
     // A message may hold keys. Sizing it first means that no outgrown buffer is left unzeroed.
     let mut size = Counter(0);
     serde_json::to_writer(&mut size, message)?;
     let mut frame = Zeroizing::new(Vec::with_capacity(4 + size.0));
     frame.extend(length(size.0)?.to_le_bytes());
     serde_json::to_writer(&mut *frame, message)?;
-    stream.write_all(&frame).await?;
-    stream.flush().await
+    stream.write_all(&frame).await
 }
 
 /// Writes one message that holds no key, with spaces after it up to `size` bytes, and flushes.

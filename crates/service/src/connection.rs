@@ -204,6 +204,7 @@ impl<W: AsyncWrite + Unpin> Connection<W> {
         };
         let deliver = async {
             let mut reports = Reports::start(gauge);
+            let mut is_flushed = true;
             loop {
                 tokio::select! {
                     biased;
@@ -216,8 +217,15 @@ impl<W: AsyncWrite + Unpin> Connection<W> {
                             return io::Result::Ok(());
                         };
                         for bytes in piece.chunks(FRAME_SIZE) {
-                            timeout(STALL_LIMIT, send_data(replies, bytes)).await??;
+                            timeout(STALL_LIMIT, write_data(replies, bytes)).await??;
                         }
+                        is_flushed = false;
+                    }
+                    // Each send is a round trip to the host, so the pieces that come during one go
+                    // together in the next.
+                    flushed = timeout(STALL_LIMIT, replies.flush()), if !is_flushed => {
+                        flushed??;
+                        is_flushed = true;
                     }
                 }
             }
@@ -226,8 +234,7 @@ impl<W: AsyncWrite + Unpin> Connection<W> {
     }
 }
 
-async fn send_data(replies: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
-    frame::send(replies, &Reply::Data).await?;
-    frame::write(replies, bytes).await?;
-    replies.flush().await
+async fn write_data(replies: &mut (impl AsyncWrite + Unpin), bytes: &[u8]) -> io::Result<()> {
+    frame::write_message(replies, &Reply::Data).await?;
+    frame::write(replies, bytes).await
 }

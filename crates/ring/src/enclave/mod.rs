@@ -108,7 +108,7 @@ impl Ring {
     /// it.
     ///
     /// # Panics
-    /// If `input` or `limit` is larger than the operation's slot.
+    /// If `input` is larger than any slot, or `limit` than the operation's.
     pub async fn call(
         &'static self,
         operation: Operation,
@@ -116,7 +116,7 @@ impl Ring {
         limit: usize,
     ) -> Result<Output, Error> {
         // Only `condemn` closes the semaphores.
-        let permit = self.free[usize::from(operation.is_large())]
+        let permit = self.free[usize::from(needs_large_slot(operation, input))]
             .acquire()
             .await
             .map_err(|_| *self.violation.wait())?;
@@ -134,7 +134,7 @@ impl Ring {
         input: &[u8],
         limit: usize,
     ) -> Option<Call> {
-        let free = &self.free[usize::from(operation.is_large())];
+        let free = &self.free[usize::from(needs_large_slot(operation, input))];
         let permit = free
             .try_acquire()
             .ok()
@@ -152,7 +152,7 @@ impl Ring {
         permit.forget();
         let index = self
             .ledger()
-            .reserve(operation.is_large())
+            .reserve(needs_large_slot(operation, input))
             .expect("a permit stands for a free slot");
         let call = Call {
             ring: self,
@@ -326,6 +326,10 @@ impl Ring {
     fn ledger(&self) -> MutexGuard<'_, Ledger> {
         self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+fn needs_large_slot(operation: Operation, input: &[u8]) -> bool {
+    operation.is_large() || input.len() > abi::SMALL_SLOT_SIZE
 }
 
 impl Call {

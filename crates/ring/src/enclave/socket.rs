@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 use super::{Error, Output, Ring};
-use crate::abi::{Operation, SMALL_SLOT_SIZE};
+use crate::abi::{LARGE_SLOT_SIZE, Operation, SMALL_SLOT_SIZE};
 
 /// A connection that the host holds. Dropping it closes it.
 pub struct Socket {
@@ -60,6 +60,33 @@ impl Socket {
         ring.call(operation(number), input, 0).await?;
         Ok(socket)
     }
+
+    /// Waits for the send that is on its way, and then starts one of what has been written.
+    fn poll_send(&mut self, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if let Some(sending) = &mut self.sending {
+            let sent = ready!(sending.poll_unpin(context));
+            self.sending = None;
+            sent.map_err(io::Error::other)?;
+        }
+        if self.written.is_empty() {
+            return Poll::Ready(Ok(()));
+        }
+        let ring = self.ring;
+        let operation = Operation::Send(self.number);
+        // A peer that stops reading keeps its slot, so it gets a large one only if they are plentiful.
+        self.sending = Some(match ring.call_ahead(operation, &self.written, 0) {
+            Some(call) => {
+                self.written.clear();
+                async move { call.finish().await.map(drop) }.boxed()
+            }
+            None => {
+                let length = self.written.len().min(SMALL_SLOT_SIZE);
+                let bytes: Vec<_> = self.written.drain(..length).collect();
+                async move { ring.call(operation, &bytes, 0).await.map(drop) }.boxed()
+            }
+        });
+        Poll::Ready(Ok(()))
+    }
 }
 
 impl AsyncRead for Socket {
@@ -88,30 +115,20 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        if self.written.len() == SMALL_SLOT_SIZE {
-            ready!(self.as_mut().poll_flush(context))?;
+        if self.written.len() == LARGE_SLOT_SIZE {
+            ready!(self.poll_send(context))?;
         }
-        let length = bytes.len().min(SMALL_SLOT_SIZE - self.written.len());
+        let length = bytes.len().min(LARGE_SLOT_SIZE - self.written.len());
         self.written.extend(&bytes[..length]);
         Poll::Ready(Ok(length))
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
-        loop {
-            if let Some(sending) = &mut self.sending {
-                let sent = ready!(sending.poll_unpin(context));
-                self.sending = None;
-                sent.map_err(io::Error::other)?;
-            }
-            if self.written.is_empty() {
-                return Poll::Ready(Ok(()));
-            }
-            let ring = self.ring;
-            let operation = Operation::Send(self.number);
-            let bytes = std::mem::take(&mut self.written);
-            self.sending =
-                Some(async move { ring.call(operation, &bytes, 0).await.map(drop) }.boxed());
+        while self.sending.is_some() || !self.written.is_empty() {
+            ready!(self.poll_send(context))?;
         }
+        self.written.shrink_to_fit();
+        Poll::Ready(Ok(()))
     }
 
     fn poll_shutdown(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
