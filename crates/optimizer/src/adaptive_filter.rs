@@ -1,9 +1,10 @@
-//! A filter that is only an optimization, and so may stand aside while it drops few rows.
+//! A join's filter of its probe side. It is only an optimization, and so may stand aside while it
+//! drops few rows.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::arrow::array::{AsArray, RecordBatch};
 use datafusion::arrow::datatypes::{DataType, Schema};
@@ -12,43 +13,94 @@ use datafusion::error::Result;
 use datafusion::logical_expr::ColumnarValue;
 use datafusion::physical_expr::PhysicalExpr;
 
-/// How many batches pass untested after one of which the filter kept over half.
-const PAUSE_BATCHES: u32 = 31;
+use crate::key_set::{KeySet, LazyKeySet};
 
+/// After a batch of which the filter kept over half, some pass untested: twice as many each time,
+/// up to this.
+const LONGEST_PAUSE: usize = 31;
+
+/// How many times as long the join's own table takes to test a row as a [`KeySet`] does.
+const TABLE_COST: usize = 8;
+
+/// Passes the rows that a join may match.
 #[derive(Debug)]
-pub(crate) struct AdaptiveFilter {
-    pub(crate) filter: Arc<dyn PhysicalExpr>,
+pub struct AdaptiveFilter {
+    filter: Arc<dyn PhysicalExpr>,
+    key_set: LazyKeySet,
     may_pause: bool,
-    paused_batches: AtomicU32,
+    /// The length of the last pause, and the batches that are left of it.
+    pause: AtomicUsize,
+    paused_batches: AtomicUsize,
+    /// Of each thousand rows of the last batch that it tested.
+    kept: AtomicUsize,
 }
 
 impl AdaptiveFilter {
     pub(crate) fn new(filter: Arc<dyn PhysicalExpr>, may_pause: bool) -> Self {
         Self {
             filter,
+            key_set: LazyKeySet::default(),
             may_pause,
-            paused_batches: AtomicU32::new(0),
+            pause: AtomicUsize::default(),
+            paused_batches: AtomicUsize::default(),
+            kept: AtomicUsize::default(),
         }
+    }
+
+    /// What the join knows of its keys. It changes once the join has built its table.
+    pub fn keys(&self) -> &Arc<dyn PhysicalExpr> {
+        &self.filter
+    }
+
+    /// What a caller may test the next `rows` rows with, in place of evaluating the filter. It then
+    /// asks [`Self::stands_aside`] before each batch, and [`Self::is_worthwhile`] after it.
+    pub fn key_set(&self, rows: usize) -> Result<Option<&KeySet>> {
+        self.key_set.get(&self.filter, rows)
+    }
+
+    /// Whether the next batch passes untested.
+    pub fn stands_aside(&self) -> bool {
+        let one_less = |batches: usize| batches.checked_sub(1);
+        self.paused_batches
+            .try_update(Relaxed, Relaxed, one_less)
+            .is_ok()
+    }
+
+    /// Whether to drop a batch's other rows, when `kept` of its `rows` pass.
+    pub fn is_worthwhile(&self, kept: usize, rows: usize) -> bool {
+        self.kept.store(1000 * kept / rows.max(1), Relaxed);
+        let pause = match self.may_pause && 2 * kept > rows {
+            true => LONGEST_PAUSE.min(2 * self.pause.load(Relaxed) + 1),
+            false => 0,
+        };
+        self.pause.store(pause, Relaxed);
+        self.paused_batches.store(pause, Relaxed);
+        pause == 0
+    }
+
+    /// About what it has lately taken to drop a row. The filter with the least should run first.
+    pub fn cost(&self) -> usize {
+        let of_test = if self.key_set.is_made() {
+            1
+        } else {
+            TABLE_COST
+        };
+        1_000_000 * of_test / (1001 - self.kept.load(Relaxed))
     }
 }
 
 impl PhysicalExpr for AdaptiveFilter {
     fn evaluate(&self, batch: &RecordBatch) -> Result<ColumnarValue> {
-        if self
-            .paused_batches
-            .try_update(Relaxed, Relaxed, |batches| batches.checked_sub(1))
-            .is_err()
-        {
+        if !self.stands_aside() {
             // Until its join's table is built, the filter is a constant, which says nothing of what
             // it will keep.
             let kept = match self.filter.evaluate(batch)? {
                 ColumnarValue::Array(kept) => kept,
                 constant => return Ok(constant),
             };
-            if !self.may_pause || 2 * kept.as_boolean().true_count() <= batch.num_rows() {
+            if self.is_worthwhile(kept.as_boolean().true_count(), batch.num_rows()) {
                 return Ok(ColumnarValue::Array(kept));
             }
-            self.paused_batches.store(PAUSE_BATCHES, Relaxed);
         }
         Ok(ScalarValue::from(true).into())
     }

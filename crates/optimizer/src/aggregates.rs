@@ -19,10 +19,10 @@ use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::functions_aggregate::sum::sum_udaf;
 use datafusion::logical_expr::expr::{AggregateFunction, WindowFunctionDefinition};
 use datafusion::logical_expr::{
-    Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Window, lit,
+    Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Operator, Window, lit,
 };
 
-use crate::functions::{Extreme, Framed, QUOTIENT, Sum};
+use crate::functions::{CHECKED, Extreme, Framed, QUOTIENT, Sum};
 use crate::library;
 use crate::logical::{cast, columns, project};
 use crate::types::{QUOTIENT_PLACES, digits};
@@ -189,7 +189,37 @@ fn formula(
             return Ok(Some(cast(part(Sum::udaf(), wide), call.get_type(schema)?)));
         }
     }
+    if *function == Sum::udaf()
+        && !is_distinct
+        && let Some((number, constant)) = shifted(argument)
+    {
+        let [count, sum] = [count_udaf(), Sum::udaf()].map(|it| part(it, number.clone()));
+        return Ok(Some(CHECKED.call([
+            count,
+            lit("*"),
+            lit(constant),
+            lit("+"),
+            sum,
+        ])));
+    }
     Ok(None)
+}
+
+/// An integer, and a small constant that is added to it. All its sums can then share one. Where the
+/// addition could overflow, it is a function's call by now.
+fn shifted(argument: &Expr) -> Option<(&Expr, i64)> {
+    let Expr::BinaryExpr(binary) = argument else {
+        return None;
+    };
+    let Some(ScalarValue::Int64(Some(constant))) = binary.right.as_literal() else {
+        return None;
+    };
+    let constant = i64::from(i32::try_from(*constant).ok()?);
+    match binary.op {
+        Operator::Plus => Some((&binary.left, constant)),
+        Operator::Minus => Some((&binary.left, -constant)),
+        _ => None,
+    }
 }
 
 /// DataFusion cuts the weight between two values to six places.

@@ -6,18 +6,13 @@
 
 mod once;
 
-use std::cell::Cell;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{DFSchemaRef, FunctionalDependencies, get_target_functional_dependencies};
 use datafusion::error::Result;
-use datafusion::logical_expr::planner::{
-    PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
-};
 use datafusion::logical_expr::{Aggregate, Distinct, Expr, LogicalPlan};
 use datafusion::optimizer::{OptimizerConfig, OptimizerRule};
-use datafusion::sql::sqlparser::ast::TableFactor;
 
 pub(crate) use self::once::OncePerSubquery;
 use crate::logical::map_nodes;
@@ -30,31 +25,15 @@ pub(crate) const READERS: [&str; 4] = [
     "optimize_projections",
 ];
 
-/// Acts on each relation in a `FROM` as it is planned, and on the plan before each of [`READERS`].
+/// Acts on the plan before each of [`READERS`].
 #[derive(Debug)]
 pub(crate) struct TrueDependencies;
 
-thread_local! {
-    /// Planning a relation asks every planner again, and this one must then let it pass.
-    static IS_ASKED_AGAIN: Cell<bool> = const { Cell::new(false) };
-}
-
-impl RelationPlanner for TrueDependencies {
-    fn plan_relation(
-        &self,
-        table: TableFactor,
-        context: &mut dyn RelationPlannerContext,
-    ) -> Result<RelationPlanning> {
-        if IS_ASKED_AGAIN.take() {
-            return Ok(RelationPlanning::Original(Box::new(table)));
-        }
-        IS_ASKED_AGAIN.set(true);
-        let mut plan = context.plan(table)?;
-        if has_any(plan.schema()) {
-            plan = without_false(plan)?.data;
-        }
-        let planned = PlannedRelation::new(plan, None);
-        Ok(RelationPlanning::Planned(Box::new(planned)))
+/// For a relation in a `FROM`, as it is planned.
+pub(crate) fn of_relation(plan: LogicalPlan) -> Result<LogicalPlan> {
+    match has_any(plan.schema()) {
+        true => Ok(without_false(plan)?.data),
+        false => Ok(plan),
     }
 }
 

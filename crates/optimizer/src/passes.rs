@@ -22,7 +22,6 @@ use crate::decimals::Decimals;
 use crate::dependencies::{self, OncePerSubquery, TrueDependencies};
 use crate::filter_pushdown::SafeFilterPushdown;
 use crate::functions::{Extreme, Framed, Sum};
-use crate::grouping::Grouping;
 use crate::interruptible::{Checked, Interruptible};
 use crate::join_filters::JoinFilters;
 use crate::join_order::JoinOrder;
@@ -31,15 +30,17 @@ use crate::planner::Planner;
 use crate::predicates::Predicates;
 use crate::projection_pushdown::SafeProjectionPushdown;
 use crate::range_joins::RangeJoins;
+use crate::relations::Relations;
 use crate::repairs::Repairs;
 use crate::sanity_check::SanityCheck;
 use crate::self_equalities::SelfEqualities;
+use crate::stand_in::StandIns;
 use crate::syntax::{MixedTimes, Operators, Sampling};
 use crate::types::UTC;
 use crate::windows::TopRows;
 use crate::{
-    Pushdown, as_of, coercion, copies, distinct, guards, library, nested_casts, set_operations,
-    subqueries,
+    Pushdown, as_of, coercion, copies, distinct, grouping, guards, library, nested_casts,
+    set_operations, sorting, subqueries, windows,
 };
 
 /// One pass over a physical plan.
@@ -70,7 +71,7 @@ pub fn session_state(
         .with_default_features()
         .with_analyzer_rules(analyzer_rules())
         .with_optimizer_rules(logical_rules())
-        .with_relation_planners(vec![Arc::new(TrueDependencies), Arc::new(Sampling)])
+        .with_relation_planners(vec![Arc::new(Relations), Arc::new(Sampling)])
         .with_physical_optimizer_rules(physical_rules(passes, pushdown));
     if passes == Passes::All {
         builder = builder.with_query_planner(Arc::new(Planner));
@@ -179,7 +180,11 @@ pub fn worker_rules(pushdown: &'static dyn Pushdown) -> [PhysicalRule; 7] {
         Arc::new(Predicates(pushdown)),
         Arc::new(Decimals),
         Arc::new(BuildSides),
-        Arc::new(Grouping),
+        Arc::new(StandIns(&[
+            grouping::choose,
+            sorting::choose,
+            windows::choose,
+        ])),
         Arc::new(RangeJoins),
         Arc::new(Interruptible),
     ]

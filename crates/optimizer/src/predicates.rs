@@ -16,7 +16,6 @@ use datafusion::physical_expr::{PhysicalExpr, conjunction, conjunction_opt, spli
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 
-use crate::adaptive_filter::AdaptiveFilter;
 use crate::as_written::is_as_written;
 use crate::kernels::Kernel;
 use crate::plan::{Plan, relies_on_order};
@@ -95,10 +94,9 @@ fn conjuncts(predicate: &Expression, schema: &Schema, may_skip: bool) -> Vec<Con
     groups.sort_by_key(|group| group.0.len());
     let conjunct = |test: Expression| {
         let kernel = Kernel::comparisons(&test, schema).or_else(|| Kernel::pattern(&test, schema));
-        let of_join = test.downcast_ref::<AdaptiveFilter>().filter(|_| may_skip);
         Conjunct {
             is_pure: kernel.is_some(),
-            join_keys: of_join.map(|it| it.filter.clone()),
+            may_skip,
             predicate: kernel.unwrap_or(test),
         }
     };

@@ -28,7 +28,6 @@ pub struct Conjunct {
     pub predicate: Arc<dyn PhysicalExpr>,
     /// Whether it cannot fail, and always gives the same for the same values.
     pub is_pure: bool,
-    /// If it is a join's filter that may skip row groups, what that join knows of its keys. It
-    /// changes once the join has built its table.
-    pub join_keys: Option<Arc<dyn PhysicalExpr>>,
+    /// If it is a join's filter, whether it may skip row groups.
+    pub may_skip: bool,
 }

@@ -5,7 +5,6 @@
 
 mod allowance;
 mod buckets;
-mod given;
 mod in_parts;
 mod join;
 
@@ -23,9 +22,9 @@ use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt};
 
 use self::allowance::Allowance;
-use self::given::{Batches, replay};
 use self::join::Join;
 use crate::as_written::is_as_written;
+use crate::given::{Batches, replay};
 use crate::plan::Plan;
 
 /// What the partitions of one join have in common, if they share a table.

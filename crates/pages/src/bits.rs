@@ -3,7 +3,18 @@
 /// What a load of one word may read beyond the bytes that it needs.
 const SLACK: usize = 8;
 
+#[inline]
 pub(crate) fn varint(bytes: &mut &[u8]) -> Option<u64> {
+    match **bytes {
+        [first @ ..0x80, ref rest @ ..] => {
+            *bytes = rest;
+            Some(first.into())
+        }
+        _ => long_varint(bytes),
+    }
+}
+
+fn long_varint(bytes: &mut &[u8]) -> Option<u64> {
     let length = bytes.iter().take(10).position(|byte| byte & 0x80 == 0)? + 1;
     Some(
         bytes

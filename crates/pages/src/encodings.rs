@@ -6,8 +6,7 @@ use crate::bits::{self, varint, zigzag};
 /// A miniblock holds a multiple of this many differences.
 const GROUP: usize = 32;
 
-/// `RLE`: runs of one value, and runs of packed ones. It holds a dictionary's codes, and definition
-/// levels.
+/// `RLE`: runs of one value, and runs of packed ones. It holds a dictionary's codes.
 pub(crate) fn hybrid(mut bytes: &[u8], width: u8, mut values: &mut [u32]) -> Option<()> {
     while !values.is_empty() {
         let header = varint(&mut bytes)?;
@@ -49,12 +48,12 @@ pub(crate) fn delta(mut bytes: &[u8], values: &mut [i64]) -> Option<()> {
         return Some(());
     };
     *first = last;
-    let mut differences = [0; GROUP];
+    let mut differences = [0; 4 * GROUP];
     for block in rest.chunks_mut(in_block) {
         let least = zigzag(&mut bytes)?;
         let widths = bytes.split_off(..miniblocks)?;
         for (miniblock, &width) in block.chunks_mut(in_miniblock).zip(widths) {
-            for group in miniblock.chunks_mut(GROUP) {
+            for group in miniblock.chunks_mut(differences.len()) {
                 let mut add = |difference: u64| {
                     last = last.wrapping_add(least.wrapping_add(difference as i64));
                     last
@@ -71,7 +70,7 @@ pub(crate) fn delta(mut bytes: &[u8], values: &mut [i64]) -> Option<()> {
                     }
                 }
                 bytes = bytes
-                    .get(GROUP / 8 * usize::from(width)..)
+                    .get(group.len().next_multiple_of(GROUP) / 8 * usize::from(width)..)
                     .unwrap_or_default();
             }
         }

@@ -7,16 +7,17 @@
 #[cfg(test)]
 mod tests;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringViewBuilder, new_null_array};
-use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::DataType;
 use parquet::basic::{Encoding, Type};
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use crate::encodings::{delta, hybrid};
+use crate::levels::{Levels, spread};
 use crate::{Error, Packed, Result};
 
 /// A page is decoded whole, and a few bytes of one can stand for all of a row group's rows.
@@ -30,12 +31,13 @@ pub(crate) struct Flat {
     /// The rows that later pages must hold.
     unread: usize,
     dictionary: Option<Dictionary>,
-    /// The rows that are decoded, of which the first `taken` have been returned. A null is code 0,
-    /// or the number 0.
+    /// The rows that are decoded, and have not been returned.
+    waiting: usize,
+    /// The values of the rows that are not null, of which the first `taken` have been returned.
     decoded: Decoded,
     taken: usize,
-    /// Of an optional column, 1 for each of those rows that is not null.
-    levels: Vec<u32>,
+    /// Of an optional column, which of the waiting rows are null.
+    levels: Levels,
 }
 
 struct Dictionary {
@@ -52,10 +54,10 @@ enum Decoded {
 /// Whether this reader can give the chunk's values as `kind`, which must be the type that the file
 /// gives them.
 pub(crate) fn reads(chunk: &ColumnChunkMetaData, kind: &DataType) -> bool {
-    use DataType::{Date32, Decimal128, Float64, Int32, Int64, Timestamp, Utf8View};
+    use DataType::{Date32, Decimal128, Float64, Int8, Int16, Int32, Int64, Timestamp, Utf8View};
     use Encoding::{DELTA_BINARY_PACKED, PLAIN, PLAIN_DICTIONARY, RLE, RLE_DICTIONARY};
     let is_known = match (chunk.column_type(), kind) {
-        (Type::INT32, Int32 | Date32 | Decimal128(..))
+        (Type::INT32, Int8 | Int16 | Int32 | Date32 | Decimal128(..))
         | (Type::INT64, Int64 | Timestamp(..) | Decimal128(..))
         | (Type::DOUBLE, Float64) => true,
         (Type::BYTE_ARRAY, Utf8View) => chunk
@@ -96,29 +98,30 @@ impl Flat {
             dictionary: None,
             decoded: Decoded::Codes(Vec::new()),
             taken: 0,
-            levels: Vec::new(),
+            waiting: 0,
+            levels: Levels::default(),
         }
     }
 
     pub(crate) fn next(&mut self, rows: usize) -> Result<Packed> {
-        while self.decoded.len() < self.taken + rows {
+        while self.waiting < rows {
             let page = self.pages.get_next_page()?.ok_or(Error::TooFewRows)?;
             self.forget_taken();
             self.decode(&page).ok_or(Error::MalformedPage)?;
         }
-        let range = self.taken..self.taken + rows;
+        self.waiting -= rows;
+        let nulls = self.is_optional.then(|| self.levels.take(rows)).flatten();
+        let count = rows - nulls.as_ref().map_or(0, |nulls| nulls.null_count());
+        let range = self.taken..self.taken + count;
         self.taken = range.end;
-        let levels = self
-            .levels
-            .get(range.clone())
-            .filter(|levels| present(levels) < rows);
-        let nulls = levels.map(|levels| {
-            NullBuffer::new(BooleanBuffer::collect_bool(rows, |row| levels[row] == 1))
-        });
         Ok(match (&self.decoded, &self.dictionary) {
-            (Decoded::Numbers(numbers), _) => Packed::numbers(&self.kind, &numbers[range], nulls)?,
+            (Decoded::Numbers(numbers), _) => {
+                let numbers = spread(&numbers[range], nulls.as_ref());
+                Packed::numbers(&self.kind, numbers, nulls)?
+            }
             (Decoded::Codes(codes), Some(Dictionary { values, .. })) if !values.is_empty() => {
-                Packed::coded(values.clone(), &codes[range], nulls)
+                let codes = spread(&codes[range], nulls.as_ref());
+                Packed::coded(values.clone(), &codes, nulls)
             }
             _ => Packed::Whole(new_null_array(&self.kind, rows)),
         })
@@ -126,7 +129,6 @@ impl Flat {
 
     fn forget_taken(&mut self) {
         let taken = std::mem::take(&mut self.taken);
-        self.levels.drain(..taken.min(self.levels.len()));
         match &mut self.decoded {
             Decoded::Codes(codes) => drop(codes.drain(..taken)),
             Decoded::Numbers(numbers) => drop(numbers.drain(..taken)),
@@ -160,25 +162,23 @@ impl Flat {
             _ => return None,
         };
         self.unread = self.unread.checked_sub(rows)?;
-        let start = self.decoded.len();
-        let mut count = rows;
-        if self.is_optional {
-            self.levels.resize(start + rows, 0);
-            hybrid(levels, 1, &mut self.levels[start..])?;
-            count = present(&self.levels[start..]);
+        self.waiting += rows;
+        let count = match self.is_optional {
+            true => self.levels.push_page(levels, rows)?,
+            false => rows,
+        };
+        if count == 0 {
+            return Some(());
         }
-        let levels = self.levels.get(start..).filter(|_| count < rows);
         let known = self
             .dictionary
             .as_ref()
             .map_or(&[][..], |dictionary| &dictionary.numbers);
 
-        if count > 0
-            && matches!(
-                page.encoding(),
-                Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY
-            )
-        {
+        if matches!(
+            page.encoding(),
+            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY
+        ) {
             let (&width, bytes) = bytes.split_first()?;
             let values = self.dictionary.as_ref()?.values.len();
             let fill = |codes: &mut [u32]| {
@@ -186,10 +186,10 @@ impl Flat {
                 ((codes.iter().copied().fold(0, u32::max) as usize) < values).then_some(())
             };
             return match &mut self.decoded {
-                Decoded::Codes(codes) => append(codes, count, levels, fill),
+                Decoded::Codes(codes) => append(codes, count, fill),
                 Decoded::Numbers(numbers) => {
                     let mut codes = Vec::new();
-                    append(&mut codes, count, levels, fill)?;
+                    append(&mut codes, count, fill)?;
                     numbers.extend(look_up(&codes, known));
                     Some(())
                 }
@@ -197,17 +197,13 @@ impl Flat {
         }
         // A writer gives up its dictionary once that is too large.
         if let Decoded::Codes(codes) = &mut self.decoded {
-            if count == 0 {
-                return append(codes, count, levels, |_| Some(()));
-            }
             self.decoded = Decoded::Numbers(look_up(codes, known).collect());
         }
         let Decoded::Numbers(numbers) = &mut self.decoded else {
             return None;
         };
-        append(numbers, count, levels, |numbers| {
+        append(numbers, count, |numbers| {
             match (page.encoding(), self.physical) {
-                _ if count == 0 => Some(()),
                 (Encoding::PLAIN, physical) => plain(bytes, physical, numbers),
                 (Encoding::DELTA_BINARY_PACKED, Type::INT64) => delta(bytes, numbers),
                 (Encoding::DELTA_BINARY_PACKED, Type::INT32) => delta(bytes, numbers).map(|()| {
@@ -237,7 +233,7 @@ impl Flat {
         let mut numbers = vec![0; count];
         plain(bytes, self.physical, &mut numbers)?;
         Some(Dictionary {
-            values: Packed::numbers(&self.kind, &numbers, None)
+            values: Packed::numbers(&self.kind, Cow::Borrowed(&numbers), None)
                 .ok()?
                 .unpack(None)
                 .ok()?,
@@ -246,43 +242,19 @@ impl Flat {
     }
 }
 
-impl Decoded {
-    fn len(&self) -> usize {
-        match self {
-            Self::Codes(codes) => codes.len(),
-            Self::Numbers(numbers) => numbers.len(),
-        }
-    }
-}
-
-fn present(levels: &[u32]) -> usize {
-    levels.iter().copied().fold(0, u32::wrapping_add) as usize
-}
-
-/// Appends the `count` values that `fill` gives. With `levels`, it spreads them among the nulls.
+/// Appends the `count` values that `fill` gives.
 fn append<T: Copy + Default>(
     all: &mut Vec<T>,
-    mut count: usize,
-    levels: Option<&[u32]>,
+    count: usize,
     fill: impl FnOnce(&mut [T]) -> Option<()>,
 ) -> Option<()> {
     let start = all.len();
-    all.resize(start + levels.map_or(count, <[_]>::len), T::default());
-    let page = &mut all[start..];
-    fill(&mut page[..count])?;
-    for (row, &level) in levels.unwrap_or_default().iter().enumerate().rev() {
-        count -= level as usize;
-        page[row] = if level == 1 {
-            page[count]
-        } else {
-            T::default()
-        };
-    }
-    Some(())
+    all.resize(start + count, T::default());
+    fill(&mut all[start..])
 }
 
-/// Only a null can have a code that the dictionary lacks.
 fn look_up(codes: &[u32], numbers: &[i64]) -> impl Iterator<Item = i64> {
+    // A dictionary of text has no numbers, and its column fails at its first page without codes.
     codes
         .iter()
         .map(|&code| numbers.get(code as usize).copied().unwrap_or_default())

@@ -18,10 +18,12 @@ mod footer;
 mod footprint;
 mod intervals;
 mod layout;
+mod levels;
 mod modules;
 mod packed;
 mod ranges;
 mod row_group;
+mod select;
 mod thrift;
 mod trailer;
 

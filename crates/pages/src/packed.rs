@@ -4,8 +4,10 @@
 //! Only the rows that pass the scan's filter are ever widened, and the cache holds several times
 //! the rows.
 
+use std::borrow::Cow;
+
 use arrow::array::{Array, ArrayData, ArrayRef, UInt32Array, make_array};
-use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow::compute::take;
 use arrow::datatypes::{ArrowNativeType, DataType};
 use arrow::error::ArrowError;
@@ -64,24 +66,26 @@ macro_rules! integers {
         }
     )*};
 }
-integers!(u8, u16, u32, i32, i64, i128);
+integers!(u8, u16, u32, i8, i16, i32, i64, i128);
 
 impl Packed {
     /// From integers, or from the bits of 64-bit floats.
     pub(crate) fn numbers(
         kind: &DataType,
-        numbers: &[i64],
+        numbers: Cow<[i64]>,
         nulls: Option<NullBuffer>,
     ) -> Result<Self, ArrowError> {
         let kind = kind.clone();
         Ok(match kind.primitive_width() {
-            Some(4) => Self::Whole(array(kind, offsets::<i32>(numbers, 0), nulls)?),
-            Some(8) => Self::Whole(array(kind, numbers.to_vec(), nulls)?),
+            Some(1) => Self::Whole(array(kind, offsets::<i8>(&numbers, 0), nulls)?),
+            Some(2) => Self::Whole(array(kind, offsets::<i16>(&numbers, 0), nulls)?),
+            Some(4) => Self::Whole(array(kind, offsets::<i32>(&numbers, 0), nulls)?),
+            Some(8) => Self::Whole(array(kind, numbers.into_owned(), nulls)?),
             _ => Self::Offsets {
                 kind,
                 nulls,
                 least: 0,
-                offsets: PackedIntegers::Eight(numbers.to_vec().into()),
+                offsets: PackedIntegers::Eight(numbers.into_owned().into()),
             },
         })
     }
@@ -135,11 +139,11 @@ impl Packed {
     pub fn unpack(&self, rows: Option<&UInt32Array>) -> Result<ArrayRef, ArrowError> {
         let indexes = rows.map(|rows| &rows.values()[..]);
         let pick_nulls = |nulls: &Option<NullBuffer>| match (nulls, indexes) {
-            (Some(nulls), Some(rows)) => Some(
-                rows.iter()
-                    .map(|&row| nulls.is_valid(row as usize))
-                    .collect(),
-            ),
+            (Some(nulls), Some(rows)) => {
+                let is_valid = |index: usize| nulls.is_valid(rows[index] as usize);
+                let picked = NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), is_valid));
+                Some(picked).filter(|picked| picked.null_count() > 0)
+            }
             _ => nulls.clone(),
         };
         match self {

@@ -13,7 +13,7 @@ use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
-use enclave_query_optimizer::Conjunct;
+use enclave_query_optimizer::{AdaptiveFilter, Conjunct};
 use enclave_query_pages::Packed;
 
 /// A scan, as a node of a plan.
@@ -39,10 +39,11 @@ pub(super) struct Condition {
     pub(super) predicate: Arc<dyn PhysicalExpr>,
     /// The scan's, with `Null` for the type of each column that it does not read.
     schema: SchemaRef,
-    /// Its one column, if it may be run on that column's dictionary in place of its rows.
-    by_code: Option<usize>,
-    /// What the join whose filter it is knows of its keys, if that may skip row groups.
-    pub(super) join_keys: Option<Arc<dyn PhysicalExpr>>,
+    /// Its column, if it reads just one.
+    column: Option<usize>,
+    /// Whether it may be run on a column's dictionary in place of its rows.
+    is_pure: bool,
+    may_skip: bool,
 }
 
 /// What each test says of each value of one row group's dictionaries.
@@ -67,30 +68,10 @@ impl Selection {
     ) -> Result<(Vec<ArrayRef>, usize)> {
         results.0.resize(self.tests.len(), None);
         let (mut rows, mut left): (Option<UInt32Array>, _) = (None, count);
-        for (test, results) in self.tests.iter().zip(&mut results.0) {
-            let indexes = rows.as_ref().map(|rows| &rows.values()[..]);
-            let passed = match test.by_code.map(|column| &batch[column]) {
-                Some(Packed::Coded {
-                    values,
-                    nulls: None,
-                    codes,
-                }) => {
-                    let results = match results {
-                        Some(known) => known,
-                        None => results.insert(
-                            test.run(values.len(), |_| Ok(values.clone()))?
-                                .iter()
-                                .collect(),
-                        ),
-                    };
-                    let results = &results[..];
-                    bits(&codes.pick(indexes, move |code| results[code as usize]))
-                }
-                _ => test.run(left, |column| Ok(batch[column].unpack(rows.as_ref())?))?,
-            };
-            let passing = passed.count_set_bits();
-            if passing < left {
-                (rows, left) = (Some(keep(indexes, &passed, passing).into()), passing);
+        for index in self.order() {
+            let (test, results) = (&self.tests[index], &mut results.0[index]);
+            if let Some(kept) = test.keep(batch, rows.as_ref(), left, results)? {
+                (left, rows) = (kept.len(), Some(kept.into()));
             }
             if left == 0 {
                 break;
@@ -102,6 +83,13 @@ impl Selection {
             .map(|&column| batch[column].unpack(rows.as_ref()));
         Ok((columns.collect::<Result<_, _>>()?, left))
     }
+
+    /// The joins' filters come last, and those that drop rows most cheaply go first among them.
+    fn order(&self) -> Vec<usize> {
+        let mut order: Vec<_> = (0..self.tests.len()).collect();
+        order.sort_by_cached_key(|&index| self.tests[index].of_join().map(AdaptiveFilter::cost));
+        order
+    }
 }
 
 impl Condition {
@@ -109,7 +97,7 @@ impl Condition {
         let Conjunct {
             predicate,
             is_pure,
-            join_keys,
+            may_skip,
         } = conjunct;
         let read: Vec<_> = collect_columns(&predicate)
             .iter()
@@ -137,9 +125,65 @@ impl Condition {
         Self {
             predicate,
             schema,
-            by_code: read.first().copied().filter(|_| is_pure && read.len() == 1),
-            join_keys,
+            column: read.first().copied().filter(|_| read.len() == 1),
+            is_pure,
+            may_skip,
         }
+    }
+
+    fn of_join(&self) -> Option<&AdaptiveFilter> {
+        self.predicate.downcast_ref()
+    }
+
+    /// What the join whose filter it is knows of its keys, if that may skip row groups.
+    pub(super) fn join_keys(&self) -> Option<&Arc<dyn PhysicalExpr>> {
+        self.of_join()
+            .filter(|_| self.may_skip)
+            .map(AdaptiveFilter::keys)
+    }
+
+    /// Those of `rows`, of which there are `count`, that pass. It is `None` if all do.
+    fn keep(
+        &self,
+        batch: &[Packed],
+        rows: Option<&UInt32Array>,
+        count: usize,
+        results: &mut Option<Vec<bool>>,
+    ) -> Result<Option<Vec<u32>>> {
+        let indexes = rows.map(|rows| &rows.values()[..]);
+        let column = self.column.map(|column| &batch[column]);
+        if let (Some(filter), Some(column)) = (self.of_join(), column)
+            && let Some(keys) = filter.key_set(count)?
+        {
+            if filter.stands_aside() {
+                return Ok(None);
+            }
+            if let Some(kept) = column.select_integers(indexes, |key| keys.contains(key)) {
+                let drops_rows = filter.is_worthwhile(kept.len(), count) && kept.len() < count;
+                return Ok(drops_rows.then_some(kept));
+            }
+        }
+        let passed = match column.filter(|_| self.is_pure) {
+            Some(Packed::Coded {
+                values,
+                nulls: None,
+                codes,
+            }) => {
+                let results = match results {
+                    Some(known) => known,
+                    None => results.insert(
+                        self.run(values.len(), |_| Ok(values.clone()))?
+                            .iter()
+                            .collect(),
+                    ),
+                };
+                let results = &results[..];
+                bits(&codes.pick(indexes, move |code| results[code as usize]))
+            }
+            _ => self.run(count, |column| Ok(batch[column].unpack(rows)?))?,
+        };
+        let passing = passed.count_set_bits();
+        Ok((passing < count).then(|| keep(indexes, &passed, passing)))
     }
 
     fn run(

@@ -32,7 +32,9 @@ struct Verdict {
 impl Skipper {
     pub(super) fn new(selection: &Selection) -> Self {
         let filters = selection.tests.iter();
-        let filters: Vec<_> = filters.filter_map(|test| test.join_keys.clone()).collect();
+        let filters: Vec<_> = filters
+            .filter_map(|test| test.join_keys().cloned())
+            .collect();
         Self {
             keys: (!filters.is_empty()).then(|| conjunction(filters)),
             known: None,

@@ -148,7 +148,7 @@ fn combine(
 }
 
 /// Fails on a decimal that has more digits than its type.
-pub(super) fn within_precision(values: ArrayRef) -> Result<ArrayRef> {
+pub(crate) fn within_precision(values: ArrayRef) -> Result<ArrayRef> {
     let outcome = match *values.data_type() {
         DataType::Decimal128(digits, _) => values
             .as_primitive::<Decimal128Type>()

@@ -120,7 +120,7 @@ where
     }
 }
 
-pub(super) fn overflow<T>(kind: &DataType) -> Result<T> {
+pub(crate) fn overflow<T>(kind: &DataType) -> Result<T> {
     exec_err!(
         "Arithmetic overflow: a sum does not fit {kind}; cast its argument to DECIMAL(38) or DOUBLE"
     )

@@ -20,9 +20,10 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::ScalarUDF;
 
-pub(crate) use self::arithmetic::{CHECKED, FITS, PRODUCT, QUOTIENT};
+pub(crate) use self::arithmetic::{CHECKED, FITS, PRODUCT, QUOTIENT, within_precision};
 pub(crate) use self::date_trunc::DATE_TRUNC;
 pub(crate) use self::extremes::Extreme;
+pub(crate) use self::fold::overflow;
 pub(crate) use self::framed::Framed;
 pub(crate) use self::has::HAS;
 pub(crate) use self::internal::PREFIX;

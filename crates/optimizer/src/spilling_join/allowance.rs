@@ -8,7 +8,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use futures::TryStreamExt;
 use futures::stream::Fuse;
 
-use super::given::Batches;
+use crate::given::Batches;
 
 /// What a hash table needs for each row, beside its columns.
 pub(super) const BYTES_PER_ROW: usize = 32;

@@ -18,8 +18,8 @@ use futures::{StreamExt, TryStreamExt, stream};
 use ring::rand::{self, SystemRandom};
 
 use super::allowance::BYTES_PER_ROW;
-use super::given::Batches;
 use crate::cancellation;
+use crate::given::Batches;
 
 pub(super) const BUCKETS: usize = 16;
 

@@ -16,8 +16,8 @@ use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
 
 use super::allowance::{Allowance, Chunk};
 use super::buckets::{BUCKETS, Buckets, Seed, Spilled, take};
-use super::given::{Batches, replay};
 use super::join::Join;
+use crate::given::{Batches, replay};
 use crate::views;
 
 /// One partition of the probe side.

@@ -11,7 +11,7 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use futures::StreamExt;
 
 use super::allowance::{BYTES_PER_ROW, Chunk};
-use super::given::{Batches, GivenExec, replay};
+use crate::given::{Batches, GivenExec, replay};
 use crate::plan::Plan;
 
 /// For an integer key, DataFusion makes an array with this many bytes for each value in its range.

@@ -30,7 +30,7 @@ use datafusion::physical_plan::{
 };
 use futures::{Stream, TryFutureExt, TryStreamExt, stream};
 
-use super::partitions::{Partitions, is_plain_key};
+use crate::numbering::{Numbering, is_plain_key};
 use crate::plan::Plan;
 
 #[derive(Debug, Clone)]
@@ -88,7 +88,7 @@ impl HashWindowExec {
         mut input: SendableRecordBatchStream,
         reservation: MemoryReservation,
     ) -> Result<impl Stream<Item = Result<RecordBatch>>> {
-        let mut partitions = Partitions::new(&self.keys, &input.schema())?;
+        let mut partitions = Numbering::of(&self.keys, &input.schema())?;
         let states = self.functions.iter();
         let states = states.map(AggregateFunctionExpr::create_groups_accumulator);
         let mut states = states.collect::<Result<Vec<_>>>()?;
@@ -96,10 +96,11 @@ impl HashWindowExec {
         let mut size = RecordBatchMemoryCounter::new();
         let mut rows = 0;
         while let Some(batch) = input.try_next().await? {
-            let numbers = partitions.number(&batch)?;
+            let keys = evaluate_expressions_to_arrays(&self.keys, &batch)?;
+            let numbers = partitions.number(&keys, batch.num_rows())?;
             for (function, state) in self.functions.iter().zip(&mut states) {
                 let arguments = evaluate_expressions_to_arrays(&function.expressions(), &batch)?;
-                state.update_batch(&arguments, &numbers, None, partitions.count())?;
+                state.update_batch(&arguments, &numbers, None, partitions.len())?;
             }
             size.count_batch(&batch);
             rows += numbers.len();

@@ -43,8 +43,8 @@ use datafusion::physical_plan::{
 };
 use futures::StreamExt;
 
-use super::partitions::{Partitions, is_plain_key};
 use crate::cardinality::number;
+use crate::numbering::{Numbering, is_plain_key};
 use crate::plan::{Plan, column_index, is_low_memory, with_child};
 
 /// After this many rows it stands aside, if it has kept over half of them.
@@ -64,7 +64,8 @@ struct TopRowsExec {
 /// The first rows so far, of one thread's input.
 struct Leaders {
     ranks: usize,
-    partitions: Partitions,
+    partition_keys: Vec<Arc<dyn PhysicalExpr>>,
+    partitions: Numbering,
     order: Vec<Arc<dyn PhysicalExpr>>,
     converter: RowConverter,
     /// For each partition, the sort keys of its first rows, in the row format.
@@ -176,11 +177,11 @@ fn under_sort(node: &Plan, call: &Arc<dyn WindowExpr>, ranks: usize) -> Result<P
 
 impl Leaders {
     fn keep(&mut self, batch: &RecordBatch) -> Result<RecordBatch> {
-        let numbers = self.partitions.number(batch)?;
+        let keys = evaluate_expressions_to_arrays(&self.partition_keys, batch)?;
+        let numbers = self.partitions.number(&keys, batch.num_rows())?;
         let keys = evaluate_expressions_to_arrays(&self.order, batch)?;
         let keys = self.converter.convert_columns(&keys)?;
-        self.heaps
-            .resize(self.partitions.count(), BinaryHeap::new());
+        self.heaps.resize(self.partitions.len(), BinaryHeap::new());
         let rows = numbers.into_iter().zip(&keys);
         let passes: Vec<_> = rows.map(|(it, key)| self.admit(it, key.data())).collect();
         let kept = filter_record_batch(batch, &BooleanArray::from(passes))?;
@@ -251,7 +252,8 @@ impl ExecutionPlan for TopRowsExec {
         };
         let mut leaders = Some(Leaders {
             ranks: self.ranks,
-            partitions: Partitions::new(self.call.partition_by(), &schema)?,
+            partition_keys: self.call.partition_by().to_vec(),
+            partitions: Numbering::of(self.call.partition_by(), &schema)?,
             order: order.iter().map(|key| key.expr.clone()).collect(),
             converter: RowConverter::new(order.iter().map(field).collect::<Result<_>>()?)?,
             heaps: Vec::new(),

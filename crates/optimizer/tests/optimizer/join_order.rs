@@ -8,7 +8,7 @@ const FEW: &str = "(SELECT * FROM small WHERE id IN (1, 2, 3, 5, 8)) c";
 
 /// The keys of the join that comes last.
 fn last_keys(plan: &str) -> &str {
-    let (_, keys) = plan.split_once("on=[").unwrap();
+    let (_, keys) = plan.split_once(" on=[").unwrap();
     keys.split_once(']').unwrap().0
 }
 
@@ -46,10 +46,10 @@ async fn every_condition_is_kept() {
 
 #[tokio::test]
 async fn a_condition_that_may_fail_meets_no_row_that_an_earlier_join_dropped() {
-    // `a.id` and `c.id` are equal only where `a.n` is null, which matches no row of `b`.
+    // The divisor is zero only where `a.n` is null, which matches no row of `b`.
     let sevens = "(SELECT id, 7 AS seven FROM small WHERE id IN (7, 8)) c";
     let sql = format!(
-        "SELECT count(*) FROM {COSTLY} JOIN {sevens} ON a.id = c.id AND 9 / (a.id - c.seven) > 0"
+        "SELECT count(*) FROM {COSTLY} JOIN {sevens} ON a.id = c.id AND 9 / (coalesce(a.n, 7) - c.seven) > 0"
     );
     let plan = agree(&sql).await;
     assert!(!last_keys(&plan).contains("id@"), "{plan}");

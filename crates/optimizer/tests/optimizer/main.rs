@@ -6,5 +6,6 @@ mod physical;
 mod reference;
 mod shared_aggregates;
 mod spilling_join;
+mod stand_ins;
 mod stock;
 mod windows;

@@ -65,9 +65,15 @@ async fn aggregates_that_only_look_alike_are_not_shared() {
 #[tokio::test]
 async fn subqueries_on_a_table_function_keep_their_arguments() {
     let [_, ours] = contexts();
-    let sql =
-        "SELECT (SELECT sum(value) FROM range(5)) * 100 + (SELECT sum(value) FROM range(7)) AS x";
-    assert!(answer(&ours, sql).await.contains("| 1021 |"));
+    let [five, seven] = [5, 7].map(|end| format!("(SELECT sum(value) FROM range({end}))"));
+    for select in [
+        format!("{five} * 100 + {seven}"),
+        format!("CASE WHEN {five} = {seven} THEN 0 ELSE 1021 END"),
+        "(SELECT value FROM range(10, 11) t) * 100 + (SELECT value FROM range(21, 22) t)".into(),
+    ] {
+        let result = answer(&ours, &format!("SELECT {select} AS x")).await;
+        assert!(result.contains("| 1021 |"), "{select}: {result}");
+    }
 }
 
 #[tokio::test]

@@ -68,15 +68,15 @@ async fn runs_out(context: &SessionContext, sql: &str) -> bool {
 
 /// Both sides have rows with no match. One side or the other is the smaller, and is built.
 const SIDES: [&str; 2] = [
-    "WITH a AS (FROM large WHERE id >= 300), b AS (FROM large WHERE id < 950)",
-    "WITH a AS (FROM large WHERE id >= 50), b AS (FROM large WHERE id < 700)",
+    "WITH a AS (SELECT * FROM large WHERE id >= 300), b AS (SELECT * FROM large WHERE id < 950)",
+    "WITH a AS (SELECT * FROM large WHERE id >= 50), b AS (SELECT * FROM large WHERE id < 700)",
 ];
 
 const CONDITIONS: [&str; 5] = [
     "a.id = b.id",
     "a.id + 1 = b.id AND a.n < b.n",
     "a.s = b.s AND a.n = b.n AND a.id > b.id + 500",
-    "a.n IS NOT DISTINCT FROM b.n AND a.id > b.id + 700",
+    "(a.n IS NOT DISTINCT FROM b.n) AND a.id > b.id + 700",
     // Most rows have one key.
     "greatest(a.id, 650) = greatest(b.id, 650) AND a.id > b.id + 500",
 ];

@@ -1,4 +1,4 @@
-use crate::stock::agree;
+use crate::stock::{agree, answer, contexts};
 
 #[tokio::test]
 async fn an_aggregate_of_whole_partitions_needs_no_sort() {
@@ -56,9 +56,16 @@ async fn rows_past_the_ranks_that_are_kept_go_before_the_sort() {
 
 #[tokio::test]
 async fn a_window_over_a_union_whose_first_branch_is_empty_has_its_names() {
-    agree(
-        "SELECT a, count(*) OVER (PARTITION BY a) AS c FROM (SELECT id AS a FROM small WHERE false \
-            UNION ALL SELECT DISTINCT n FROM large UNION ALL SELECT id FROM small) ORDER BY a",
-    )
-    .await;
+    let [stock, ours] = contexts();
+    let sql = |first| {
+        format!(
+            "SELECT a, count(*) OVER (PARTITION BY a) AS c FROM ({first} \
+                SELECT DISTINCT n AS b FROM large UNION ALL SELECT id FROM small) t(a) ORDER BY a"
+        )
+    };
+    let with_empty = sql("SELECT id AS a FROM small WHERE false UNION ALL");
+    assert_eq!(
+        answer(&ours, &with_empty).await,
+        answer(&stock, &sql("")).await
+    );
 }

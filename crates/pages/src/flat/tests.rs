@@ -73,8 +73,10 @@ fn comes_back(column: &ArrayRef, properties: WriterPropertiesBuilder) -> bool {
 
 #[test]
 fn every_type_comes_back_from_every_encoding() {
-    use DataType::{Date32, Decimal128, Float64, Int32, Int64, Timestamp, Utf8View};
+    use DataType::{Date32, Decimal128, Float64, Int8, Int16, Int32, Int64, Timestamp, Utf8View};
     let kinds = [
+        (Int8, 8),
+        (Int16, 16),
         (Int32, 32),
         (Date32, 9),
         (Decimal128(9, 2), 20),
@@ -86,10 +88,12 @@ fn every_type_comes_back_from_every_encoding() {
         (Utf8View, 3),
         (Utf8View, 64),
     ];
-    let nulls: [&dyn Fn(usize) -> bool; 3] =
-        [&|_| false, &|row| row % 5 == 0 || row % 1500 < 650, &|_| {
-            true
-        }];
+    let nulls: [&dyn Fn(usize) -> bool; 4] = [
+        &|_| false,
+        &|row| row % 5 == 0 || row % 1500 < 650,
+        &|row| row * row % 1009 < 40,
+        &|_| true,
+    ];
     for version in [WriterVersion::PARQUET_1_0, WriterVersion::PARQUET_2_0] {
         let base = || WriterProperties::builder().set_writer_version(version);
         for ((kind, bits), nulls) in kinds
@@ -121,7 +125,7 @@ fn every_type_comes_back_from_every_encoding() {
 fn other_columns_are_left_to_the_parquet_reader() {
     for kind in [
         DataType::UInt32,
-        DataType::Int16,
+        DataType::UInt16,
         DataType::Float32,
         DataType::Decimal128(30, 2),
     ] {

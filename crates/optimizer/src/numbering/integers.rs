@@ -3,28 +3,18 @@
 use datafusion::arrow::array::{Array, Int64Array};
 use datafusion::arrow::buffer::NullBuffer;
 
-/// About as many groups as the processor's cache holds.
-const FEW: usize = 16 << 10;
-
-/// Their numbers must fit in a slot.
-const MOST: usize = 1 << 28;
-
 const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 #[derive(Default)]
-pub(super) struct Groups {
+pub(super) struct Integers {
     keys: Vec<i64>,
     null: Option<usize>,
     /// Each holds a group's number plus one, or 0. Their count is a power of two, and at most half
     /// are taken.
     slots: Vec<u32>,
-    /// The number of groups when they were last judged, and whether a row has come for one of those
-    /// since.
-    judged: usize,
-    is_revisited: bool,
 }
 
-impl Groups {
+impl Integers {
     pub(super) fn len(&self) -> usize {
         self.keys.len()
     }
@@ -36,7 +26,7 @@ impl Groups {
     /// The group of each row.
     pub(super) fn number(&mut self, keys: &Int64Array) -> Vec<usize> {
         self.reserve(keys.len());
-        let numbers: Vec<_> = match keys.null_count() {
+        match keys.null_count() {
             0 => keys.values().iter().map(|&key| self.of(key)).collect(),
             _ => keys
                 .iter()
@@ -48,25 +38,7 @@ impl Groups {
                     }
                 })
                 .collect(),
-        };
-        // The newest group's run may have gone on past the end of a batch.
-        let old = self.judged.saturating_sub(1);
-        let null = self.null;
-        self.is_revisited = self.is_revisited
-            || numbers
-                .iter()
-                .any(|&number| number < old && Some(number) != null);
-        numbers
-    }
-
-    /// Whether many new groups have come, and no row for any old one.
-    pub(super) fn are_stale(&mut self) -> bool {
-        if self.len() < self.judged + FEW {
-            return false;
         }
-        let are_stale = self.judged > 0 && !self.is_revisited;
-        (self.judged, self.is_revisited) = (self.len(), false);
-        are_stale || self.len() > MOST
     }
 
     pub(super) fn into_keys(self) -> Int64Array {
@@ -122,31 +94,5 @@ impl Groups {
             slot = slot.wrapping_add(mix(key as u64 ^ key as u64 >> 32) | 1) & mask;
         }
         slot
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn go_stale(key: impl Fn(i64) -> i64) -> bool {
-        let mut groups = Groups::default();
-        (0..40).any(|batch| {
-            groups.number(
-                &(batch * 8192..(batch + 1) * 8192)
-                    .map(&key)
-                    .collect::<Vec<_>>()
-                    .into(),
-            );
-            groups.are_stale()
-        })
-    }
-
-    #[test]
-    fn groups_are_kept_only_while_their_keys_come_again() {
-        assert!(go_stale(|row| row / 3));
-        assert!(go_stale(|row| row * 7919));
-        assert!(!go_stale(|row| row * row * row % 1_000_000_007 % 200_003));
-        assert!(!go_stale(|row| row % 1000));
     }
 }

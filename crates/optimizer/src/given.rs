@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use datafusion::arrow::array::RecordBatch;
+use datafusion::arrow::datatypes::SchemaRef;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{internal_datafusion_err, internal_err};
 use datafusion::error::Result;
@@ -19,13 +20,13 @@ use futures::{StreamExt, stream};
 
 use crate::plan::Plan;
 
-pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub(crate) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-pub(super) fn replay(batches: Vec<RecordBatch>) -> Batches {
+pub(crate) fn replay(batches: Vec<RecordBatch>) -> Batches {
     stream::iter(batches).map(Ok).boxed()
 }
 
-pub(super) struct GivenExec {
+pub(crate) struct GivenExec {
     partitions: Mutex<Vec<Option<Batches>>>,
     properties: Arc<PlanProperties>,
     /// A join fills in its filter only if it finds that below its probe side.
@@ -33,10 +34,23 @@ pub(super) struct GivenExec {
 }
 
 impl GivenExec {
+    pub(crate) fn new(schema: SchemaRef, partitions: Vec<Batches>) -> Self {
+        Self::with(EquivalenceProperties::new(schema), partitions)
+    }
+
     /// For some of the rows of `origin`.
-    pub(super) fn part_of(origin: &Plan, partitions: Vec<Batches>) -> Self {
+    pub(crate) fn part_of(origin: &Plan, partitions: Vec<Batches>) -> Self {
+        Self::new(origin.schema(), partitions)
+    }
+
+    /// For rows of one partition of `origin`, in their order.
+    pub(crate) fn rest_of(origin: &Plan, rows: Batches) -> Self {
+        Self::with(origin.properties().eq_properties.clone(), vec![rows])
+    }
+
+    fn with(known: EquivalenceProperties, partitions: Vec<Batches>) -> Self {
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(origin.schema()),
+            known,
             Partitioning::UnknownPartitioning(partitions.len()),
             EmissionType::Incremental,
             Boundedness::Bounded,
@@ -48,7 +62,7 @@ impl GivenExec {
         }
     }
 
-    pub(super) fn all_of(origin: &Plan, partitions: Vec<Batches>) -> Self {
+    pub(crate) fn all_of(origin: &Plan, partitions: Vec<Batches>) -> Self {
         Self {
             origin: Some(origin.clone()),
             ..Self::part_of(origin, partitions)
