@@ -13,6 +13,9 @@ use crate::probe::numbers;
 /// The rows of `big`. The table `small` has the first thousand.
 pub const ROWS: i64 = 800_000;
 
+/// Sends every query that can be split to the workers.
+pub const FORCE_WORKERS: &str = "SET enclave_query.force_workers = true";
+
 /// A folder with its broker running.
 #[derive(Debug)]
 pub struct Cluster {
@@ -82,12 +85,14 @@ impl Cluster {
         }
     }
 
-    /// A session of the analyst's.
+    /// A session of the analyst's, which uses workers whether or not they are quicker.
     pub async fn connect(&self, profile: &Path) -> Session {
         let identity = Identity::load(self.folder.path("analyst.key")).unwrap();
-        Session::connect(&Profile::load(profile).unwrap(), &identity)
-            .await
-            .unwrap()
+        let profile = Profile::load(profile).unwrap();
+        let mut session = Session::connect(&profile, &identity).await.unwrap();
+        let done = session.query(FORCE_WORKERS, None).await.unwrap();
+        done.try_collect::<Vec<_>>().await.unwrap();
+        session
     }
 
     /// The audit log's lines for one kind of event.

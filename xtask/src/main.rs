@@ -27,8 +27,10 @@ Usage: cargo xtask COMMAND
   fuzz [--seconds N] [NAME]   fuzz our parsers for ten minutes, or the one that is named
   bench [peers] [--help]      time four suites in the enclave against other engines
   bench isolation             measure what one statement costs the others
+  bench orders                time TPC-H and TPC-DS with each FROM in other orders
   bench paper                 time TPC-H and loading in the enclave against native code
   bench soak                  run 5,000 queries from 8 clients, and watch memory and latency
+  bench transfer              time a large result beside a bare TLS stream
   bench workers               time TPC-H on one enclave and on several workers
   dist                        write dist/ and its tarball
   setup                       prepare the enclave target, and build the command and the images
@@ -60,6 +62,8 @@ fn main() -> Result<()> {
             )
         }
         ["bench", "isolation" | "soak" | "stages", ..] => drive(&arguments[1..], &[Tool::Python]),
+        ["bench", "orders", ..] => drive(&arguments[1..], &[Tool::Tpcds]),
+        ["bench", "transfer", ..] => drive(&arguments[1..], &[]),
         ["bench", "workers", ref rest @ ..] => {
             drive(&[&["workers", "--speed-up"], rest].concat(), &[])
         }

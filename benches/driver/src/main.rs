@@ -9,6 +9,7 @@ mod data;
 mod demo;
 mod isolation;
 mod memory;
+mod orders;
 mod owner;
 mod paper;
 mod race;
@@ -20,6 +21,7 @@ mod soak;
 mod stages;
 mod suite;
 mod tpcds;
+mod transfer;
 mod two_owners;
 mod workers;
 
@@ -43,6 +45,10 @@ enum Command {
     Soak(soak::Args),
     /// Measure what one statement costs the others
     Isolation(isolation::Args),
+    /// Time TPC-H and TPC-DS with the tables of each FROM in other orders
+    Orders(orders::Args),
+    /// Time a large result on its way to the client, beside a bare TLS stream
+    Transfer,
     /// Compare the 99 TPC-DS queries with DuckDB
     Tpcds(tpcds::Args),
     /// Run TPC-H in an enclave whose heap is far smaller than the data
@@ -61,6 +67,8 @@ fn main() -> Result<()> {
         Command::Stages(args) => args.run(),
         Command::Soak(args) => args.run(),
         Command::Isolation(args) => args.run(),
+        Command::Orders(args) => args.run(),
+        Command::Transfer => transfer::run(),
         Command::Tpcds(args) => args.run(),
         Command::Memory(args) => args.run(),
         Command::TwoOwners(args) => args.run(),

@@ -118,9 +118,7 @@ impl Args {
         for number in
             queries::NUMBERS.filter(|number| self.only.is_empty() || self.only.contains(number))
         {
-            // At scale factor 10, Q11 has equal values, whose order it leaves open.
-            let tie_break = if number == 11 { ", ps_partkey" } else { "" };
-            let sql = queries::sql(number, scale).context("no such query")? + tie_break;
+            let sql = untied(number, scale)?;
             report(&format!("Q{number}"), &mut || {
                 let (rows, statistics) = runtime.block_on(answer(&mut session, &sql, ""))?;
                 answers::check(&rows, &duckdb.run(&sql)?.rows)?;
@@ -170,6 +168,12 @@ impl Args {
             .run()?;
         Ok(owner)
     }
+}
+
+/// A TPC-H query. At scale factor 10, Q11 has equal values, whose order it leaves open.
+pub(crate) fn untied(number: usize, scale: f64) -> Result<String> {
+    let tie_break = if number == 11 { ", ps_partkey" } else { "" };
+    Ok(queries::sql(number, scale).context("no such query")? + tie_break)
 }
 
 /// DuckDB, on the plain files.

@@ -10,11 +10,13 @@ use enclave_query_workload::queries;
 
 use crate::answers::{self, Rows};
 use crate::data;
+use crate::memory::untied;
 use crate::owner::Owner;
 use crate::server::Server;
 use crate::service::{Service, answer};
 
 const CODEC: &str = "snappy";
+const FORCE_WORKERS: &str = "SET enclave_query.force_workers = true";
 const COLD: [&str; 2] = ["--cache", "0"];
 const ONE_THREAD: [&str; 4] = ["--cache", "0", "--threads", "1"];
 
@@ -32,6 +34,9 @@ pub(crate) struct Args {
     /// Run these queries [default: all 22]
     #[arg(long, value_name = "NUMBERS", value_delimiter = ',', value_parser = clap::value_parser!(u8).range(1..=22))]
     only: Vec<u8>,
+    /// Use the workers even where the coordinator expects to be quicker alone
+    #[arg(long, requires = "speed_up")]
+    force: bool,
     /// Time one-thread workers, each pinned to a core, against one such enclave alone
     #[arg(long, hide = true)]
     speed_up: bool,
@@ -118,6 +123,7 @@ impl Args {
     }
 
     async fn show(&self, mut session: Session) -> Result<()> {
+        answer(&mut session, FORCE_WORKERS, "").await?;
         println!(
             "\n   query    rows   time (ms)     shuffled   each worker's share of the bytes read"
         );
@@ -147,6 +153,9 @@ impl Args {
 
     /// The two take turns, so a change in the machine's load touches them alike.
     async fn race(&self, mut sessions: [Session; 2]) -> Result<()> {
+        if self.force {
+            answer(&mut sessions[1], FORCE_WORKERS, "").await?;
+        }
         println!(
             "\n   query   one (ms)   {} workers (ms)   speed-up         read     shuffled",
             self.workers
@@ -185,7 +194,7 @@ impl Args {
 
     /// The time that the analyst waits, in ms, the answer, and its cost.
     async fn query(&self, session: &mut Session, number: usize) -> Result<(f64, Rows, Statistics)> {
-        let sql = queries::sql(number, self.scale).context("no such query")?;
+        let sql = untied(number, self.scale)?;
         let start = Instant::now();
         let (rows, cost) = answer(session, &sql, "")
             .await

@@ -10,6 +10,7 @@ use enclave_query_attest::{Attested, peer_certificate, server_name};
 use enclave_query_protocol::Name;
 use enclave_query_protocol::service::{ALPN_WITH_PROGRESS, MAX_REQUEST, MAX_SQL, Reply, Request};
 use rustls::pki_types::CertificateDer;
+use tokio::io::BufReader;
 use tokio::net::TcpStream;
 use tokio::sync::watch;
 use tokio_rustls::TlsConnector;
@@ -17,6 +18,9 @@ use tokio_rustls::client::TlsStream;
 
 use crate::connection::{self, Answer, Connection, Part, Reports};
 use crate::{Error, Identity, Input, Kind, Profile, Progress, Result, Rows, TableSummary, Trailer};
+
+/// Without a buffer, TLS would ask the system for each record by itself.
+const READ_SIZE: usize = 256 << 10;
 
 /// Long enough for an enclave that is still loading.
 const HANDSHAKE_TIME: Duration = Duration::from_secs(60);
@@ -213,11 +217,14 @@ impl Session {
     }
 }
 
-async fn handshake(address: &str, identity: &Identity) -> io::Result<TlsStream<TcpStream>> {
+async fn handshake(
+    address: &str,
+    identity: &Identity,
+) -> io::Result<TlsStream<BufReader<TcpStream>>> {
     let stream = TcpStream::connect(address).await?;
     stream.set_nodelay(true)?;
     TlsConnector::from(identity.0.analyst_config())
-        .connect(server_name(), stream)
+        .connect(server_name(), BufReader::with_capacity(READ_SIZE, stream))
         .await
 }
 

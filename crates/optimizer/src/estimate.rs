@@ -15,7 +15,6 @@ use datafusion::physical_plan::{ExecutionPlan, StatisticsArgs, StatisticsContext
 
 use crate::cardinality::{Domain, Estimate};
 use crate::selectivity::selectivity;
-use crate::shared_aggregates::SharedExec;
 
 /// A node's estimate, and those of its children.
 pub(crate) struct Estimates {
@@ -37,6 +36,24 @@ impl Estimates {
         );
         Self { own, children }
     }
+
+    fn visit(
+        &self,
+        node: &Arc<dyn ExecutionPlan>,
+        visit: &mut dyn FnMut(&Arc<dyn ExecutionPlan>, f64),
+    ) -> Option<()> {
+        visit(node, self.own.as_ref()?.rows);
+        let mut children = self.children.iter().zip(node.children());
+        children.try_for_each(|(estimates, child)| estimates.visit(child, visit))
+    }
+}
+
+/// Gives `visit` each node of a plan with its rows. It is `None` if some cannot be guessed.
+pub fn estimate_rows(
+    plan: &Arc<dyn ExecutionPlan>,
+    visit: &mut dyn FnMut(&Arc<dyn ExecutionPlan>, f64),
+) -> Option<()> {
+    Estimates::of(plan).visit(plan, visit)
 }
 
 fn estimate_node(node: &Arc<dyn ExecutionPlan>, inputs: &[&Estimate]) -> Option<Estimate> {
@@ -73,7 +90,7 @@ fn estimate_node(node: &Arc<dyn ExecutionPlan>, inputs: &[&Estimate]) -> Option<
         columns.resize(node.schema().fields().len(), Domain::unique(rows));
         return Some(Estimate { rows, columns });
     }
-    if let (true, [input]) = (node.is::<SharedExec>(), inputs) {
+    if let (true, [input]) = (only_moves_rows(node), inputs) {
         return Some(Estimate {
             rows: input.rows,
             columns: input.columns.clone(),
@@ -92,6 +109,11 @@ fn estimate_node(node: &Arc<dyn ExecutionPlan>, inputs: &[&Estimate]) -> Option<
         .map(|column| Domain::of(column, rows))
         .collect();
     (columns.len() == node.schema().fields().len()).then_some(Estimate { rows, columns })
+}
+
+/// Whether it has its one input's columns, as a step that sorts, shares or sends rows has.
+fn only_moves_rows(node: &Arc<dyn ExecutionPlan>) -> bool {
+    matches!(node.children()[..], [input] if input.schema().fields() == node.schema().fields())
 }
 
 fn estimate_join(join: &HashJoinExec, left: &Estimate, right: &Estimate) -> Estimate {

@@ -12,11 +12,11 @@ mod table;
 use datafusion::common::internal_datafusion_err;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::physical_plan::InputOrderMode;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::{ExecutionPlanProperties, InputOrderMode};
 
 use crate::given::Batches;
-use crate::numbering::is_plain_key;
+use crate::numbering::is_flat_key;
 use crate::plan::{Plan, is_low_memory};
 use crate::stand_in::{StandIn, Task};
 
@@ -25,10 +25,13 @@ pub(crate) fn choose(node: &Plan, config: &ConfigOptions) -> Option<StandIn> {
     let keys = aggregate.group_expr();
     let input = aggregate.input().schema();
     let mut functions = aggregate.aggr_expr().iter();
-    let fits = *aggregate.input_order_mode() == InputOrderMode::Linear
+    // DataFusion also takes its input to be in order by a key that is constant.
+    let keeps_no_order = *aggregate.input_order_mode() == InputOrderMode::Linear
+        || aggregate.input().output_ordering().is_none() && node.output_ordering().is_none();
+    let fits = keeps_no_order
         && aggregate.limit_options().is_none()
         && !keys.expr().is_empty()
-        && keys.expr().iter().all(|key| is_plain_key(&key.0, &input))
+        && keys.expr().iter().all(|key| is_flat_key(&key.0, &input))
         && functions.all(|it| it.groups_accumulator_supported() && it.order_bys().is_empty());
     let has_stage = match aggregate.mode() {
         AggregateMode::Partial => true,

@@ -44,18 +44,7 @@ impl PhysicalOptimizerRule for JoinFilters {
         if plan.exists(|node| Ok(node.is::<RecursiveQueryExec>()))? {
             return Ok(plan);
         }
-        plan.transform_up(|node| {
-            let Some((filter, keys)) = filter_of(&node) else {
-                return Ok(Transformed::no(node));
-            };
-            Ok(
-                match self.push(node.children()[1], &filter, &keys, Saving::Nothing)? {
-                    Some(probe) => Transformed::yes(with_child(&node, 1, probe)?),
-                    None => Transformed::no(node),
-                },
-            )
-        })
-        .data()
+        self.add(plan, true).data()
     }
 
     fn name(&self) -> &str {
@@ -89,6 +78,30 @@ fn filter_of(node: &Plan) -> Option<(Arc<dyn PhysicalExpr>, Vec<usize>)> {
 }
 
 impl JoinFilters {
+    /// A join that has a filter waits until each of its partitions has been asked for rows. One
+    /// with a table for each partition asks for none where that is empty.
+    fn add(&self, node: Plan, is_read_whole: bool) -> Result<Transformed<Plan>> {
+        let join = node.downcast_ref::<HashJoinExec>();
+        let is_partitioned = join.is_some_and(|join| join.mode == PartitionMode::Partitioned);
+        let reads_all = node.is::<RepartitionExec>() || node.is::<CoalescePartitionsExec>();
+        let mut children = 0..;
+        let below = node.map_children(|child| {
+            let may_be_left = is_partitioned && children.next() == Some(1);
+            self.add(child, reads_all || is_read_whole && !may_be_left)
+        })?;
+        below.transform_data(|node| {
+            let Some((filter, keys)) = filter_of(&node).filter(|_| is_read_whole) else {
+                return Ok(Transformed::no(node));
+            };
+            Ok(
+                match self.push(node.children()[1], &filter, &keys, Saving::Nothing)? {
+                    Some(probe) => Transformed::yes(with_child(&node, 1, probe)?),
+                    None => Transformed::no(node),
+                },
+            )
+        })
+    }
+
     /// Puts the filter as far below `node` as its keys go unchanged, unless no step would be spared
     /// any work.
     fn push(

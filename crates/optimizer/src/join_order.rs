@@ -17,7 +17,7 @@ use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
 use self::cost::Model;
-use self::graph::{Graph, Tree};
+use self::graph::{Graph, Products, Tree};
 use crate::as_written::is_as_written;
 use crate::cancellation;
 use crate::plan::Plan;
@@ -48,10 +48,13 @@ impl PhysicalOptimizerRule for JoinOrder {
 
 fn reorder(node: Plan) -> Result<Transformed<Plan>> {
     cancellation::check()?;
-    let Some(mut graph) = Graph::of(&node) else {
+    let Some(kept) = Graph::of(&node, Products::Kept) else {
         return node.map_children(reorder);
     };
-    let Some(tree) = better_order(&graph) else {
+    // An order is found only if equalities link all the inputs.
+    let moved = Graph::of(&node, Products::Moved).filter(|it| it.inputs.len() > kept.inputs.len());
+    let mut graphs = moved.into_iter().chain([kept]);
+    let Some((tree, mut graph)) = graphs.find_map(|it| Some((better_order(&it)?, it))) else {
         return reorder_inputs(node);
     };
     for input in &mut graph.inputs {
@@ -62,7 +65,7 @@ fn reorder(node: Plan) -> Result<Transformed<Plan>> {
 
 /// Leaves a graph's own joins as they are.
 fn reorder_inputs(node: Plan) -> Result<Transformed<Plan>> {
-    match graph::is_inside(&node) {
+    match graph::is_inside(&node, Products::Kept) {
         true => node.map_children(reorder_inputs),
         false => reorder(node),
     }
@@ -73,7 +76,7 @@ fn better_order(graph: &Graph) -> Option<Tree> {
         return None;
     }
     let model = Model::of(graph)?;
-    let written = model.of_tree(&graph.written)?;
+    let written = model.of_tree(&graph.written);
     let (best, tree) = search::cheapest(&model)?;
     (MARGIN * best.cost < written.cost).then_some(tree)
 }

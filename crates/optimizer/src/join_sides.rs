@@ -10,20 +10,26 @@ use datafusion::common::JoinType;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, PhysicalGroupBy};
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::{ChildrenPropertiesMode, ReplaceChildrenOptions};
 
 use crate::cardinality::Estimate;
 use crate::estimate::{Estimates, key_values};
-use crate::plan::Plan;
-use crate::plan::{column_index, column_source};
+use crate::numbering::is_flat_key;
+use crate::plan::{Plan, column_index, column_source};
 
 /// A column, and the share of its rows that a join above will keep.
 type Reduction = (usize, f64);
 
 /// What a row costs a hash table, beside its columns, in columns.
 const ROW_COST: f64 = 16.0;
+
+/// From this many rows for each key on, a side that is only tested for a match drops its repeats.
+/// The join would visit them all.
+const REPEATS: f64 = 8.0;
 
 /// It must run before anything is repartitioned or sorted for the sides as they are.
 #[derive(Debug)]
@@ -62,6 +68,7 @@ fn choose(
         }
     }
     let mut choice = None;
+    let mut repetitive = None;
     if let Some(join) = node
         .downcast_ref::<HashJoinExec>()
         .filter(|join| !join.null_aware)
@@ -106,6 +113,13 @@ fn choose(
             kind,
             JoinType::Right | JoinType::Full | JoinType::RightAnti | JoinType::RightMark
         );
+        let needs_each_key_once = join.filter.is_none()
+            && matches!(
+                kind,
+                JoinType::RightSemi | JoinType::RightAnti | JoinType::RightMark
+            );
+        let has_repeats = rows[build] > REPEATS * key_values(join, left, right);
+        repetitive = (needs_each_key_once && has_repeats).then_some(build);
         let key = join
             .on
             .first()
@@ -125,7 +139,10 @@ fn choose(
         .zip(&below);
     let children =
         children.map(|((child, estimates), above)| choose(child, estimates, above, config));
-    let children = children.collect::<Result<Vec<_>>>()?;
+    let mut children = children.collect::<Result<Vec<_>>>()?;
+    if let Some(build) = repetitive {
+        children[build] = with_fewer_repeats(children[build].clone())?;
+    }
     let node = if children
         .iter()
         .zip(node.children())
@@ -145,4 +162,23 @@ fn choose(
         }
         _ => Ok(node),
     }
+}
+
+/// The first stage of a `DISTINCT`, which never needs more memory than it is given.
+fn with_fewer_repeats(side: Plan) -> Result<Plan> {
+    let schema = side.schema();
+    let names = schema.fields().iter().map(|field| field.name().clone());
+    let column = |(index, name): (usize, String)| (Arc::new(Column::new(&name, index)) as _, name);
+    let keys: Vec<_> = names.enumerate().map(column).collect();
+    if keys.is_empty() || !keys.iter().all(|key| is_flat_key(&key.0, &schema)) {
+        return Ok(side);
+    }
+    Ok(Arc::new(AggregateExec::try_new(
+        AggregateMode::Partial,
+        PhysicalGroupBy::new_single(keys),
+        Vec::new(),
+        Vec::new(),
+        side,
+        schema,
+    )?))
 }

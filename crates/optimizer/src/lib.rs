@@ -71,6 +71,7 @@ mod words;
 pub use crate::adaptive_filter::AdaptiveFilter;
 pub use crate::as_written::plan_as_written;
 pub use crate::cancellation::Cancellation;
+pub use crate::estimate::estimate_rows;
 pub use crate::functions::internal_functions;
 pub use crate::interruptible::interruptible;
 pub use crate::key_set::KeySet;

@@ -34,10 +34,15 @@ enum Table {
     Rows(Rows),
 }
 
-/// Whether it always gives the same for a row, in a type that can be numbered.
-pub(crate) fn is_plain_key(key: &Arc<dyn PhysicalExpr>, input: &Schema) -> bool {
+/// Whether values of its type can be numbered.
+pub(crate) fn is_flat_key(key: &Arc<dyn PhysicalExpr>, input: &Schema) -> bool {
     let is_flat = |kind: DataType| kind.is_string() || !words::bits(&kind).is_empty();
-    !is_volatile(key) && key.data_type(input).is_ok_and(is_flat)
+    key.data_type(input).is_ok_and(is_flat)
+}
+
+/// Whether it also gives the same each time that it is evaluated for a row.
+pub(crate) fn is_plain_key(key: &Arc<dyn PhysicalExpr>, input: &Schema) -> bool {
+    !is_volatile(key) && is_flat_key(key, input)
 }
 
 impl Numbering {
@@ -46,7 +51,7 @@ impl Numbering {
         Ok(Self::new(&kinds.collect::<Result<Vec<_>>>()?))
     }
 
-    /// The types must be those of [plain keys](is_plain_key).
+    /// The types must be those of [flat keys](is_flat_key).
     pub(crate) fn new(kinds: &[DataType]) -> Self {
         Self(match kinds {
             [] => Table::Constant,

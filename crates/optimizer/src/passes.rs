@@ -166,15 +166,25 @@ fn physical_rules(passes: Passes, pushdown: &'static dyn Pushdown) -> Vec<Physic
     }
     rules.push(Arc::new(Repairs));
     match passes {
-        Passes::All => rules.extend(worker_rules(pushdown)),
+        Passes::All => rules.extend(last_rules(pushdown)),
         Passes::Required => rules.push(Arc::new(Interruptible)),
     }
     let checked = |rule: PhysicalRule| Arc::new(Checked(rule)) as _;
     rules.into_iter().map(checked).collect()
 }
 
-/// The rules whose operators cannot be serialized. Each worker applies them to its own tasks.
-pub fn worker_rules(pushdown: &'static dyn Pushdown) -> [PhysicalRule; 7] {
+/// The rules whose operators cannot be serialized. Each worker applies them to its own tasks, so a
+/// join's keys filter the rows that are scanned in the same task.
+pub fn worker_rules(pushdown: &'static dyn Pushdown) -> Vec<PhysicalRule> {
+    let mut rules: Vec<PhysicalRule> = vec![
+        Arc::new(FilterPushdown::new_post_optimization()),
+        Arc::new(JoinFilters(pushdown)),
+    ];
+    rules.extend(last_rules(pushdown));
+    rules
+}
+
+fn last_rules(pushdown: &'static dyn Pushdown) -> [PhysicalRule; 7] {
     [
         Arc::new(TopRows),
         Arc::new(Predicates(pushdown)),

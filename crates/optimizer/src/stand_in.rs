@@ -42,9 +42,16 @@ pub(crate) struct StandIn {
 pub(crate) struct Task {
     pub(crate) original: Plan,
     pub(crate) input: Fuse<Batches>,
-    pub(crate) context: Arc<TaskContext>,
     pub(crate) reservation: MemoryReservation,
     pub(crate) time: Time,
+    pub(crate) fallback: Fallback,
+}
+
+/// Runs an operator of DataFusion's, whose spills then count as the stand-in's.
+#[derive(Clone)]
+pub(crate) struct Fallback {
+    context: Arc<TaskContext>,
+    metrics: ExecutionPlanMetricsSet,
 }
 
 #[derive(Debug)]
@@ -86,7 +93,7 @@ impl StandIn {
 
 impl Task {
     pub(crate) fn batch_size(&self) -> usize {
-        self.context.session_config().batch_size()
+        self.fallback.context.session_config().batch_size()
     }
 
     /// What DataFusion's operator makes of `held`, and then of the rest of the input.
@@ -94,7 +101,19 @@ impl Task {
         let rows = held.chain(self.input).boxed();
         let given = GivenExec::rest_of(self.original.children()[0], rows);
         let node = with_child(&self.original, 0, Arc::new(given))?;
-        Ok(node.execute(0, self.context)?.boxed())
+        self.fallback.run(&*node)
+    }
+}
+
+impl Fallback {
+    pub(crate) fn run(self, node: &dyn ExecutionPlan) -> Result<Batches> {
+        let batches = node.execute(0, self.context)?;
+        for metric in node.metrics().unwrap_or_default().iter() {
+            if metric.value().name().starts_with("spill") {
+                self.metrics.register(metric.clone());
+            }
+        }
+        Ok(batches.boxed())
     }
 }
 
@@ -136,7 +155,10 @@ impl ExecutionPlan for StandInExec {
             reservation: MemoryConsumer::new(self.name())
                 .with_can_spill(true)
                 .register(context.memory_pool()),
-            context,
+            fallback: Fallback {
+                context,
+                metrics: self.metrics.clone(),
+            },
             time: metrics.elapsed_compute().clone(),
         })?;
         let batches = batches.map_ok(move |batch| batch.record_output(&metrics));

@@ -1,5 +1,7 @@
 //! Numbers in fewer bits than they have: packed at one width, or as varints.
 
+use arrow::buffer::BooleanBuffer;
+
 /// What a load of one word may read beyond the bytes that it needs.
 const SLACK: usize = 8;
 
@@ -45,6 +47,27 @@ pub(crate) fn unpack(bytes: &[u8], width: u8, values: &mut [u32]) -> Option<()> 
     }
     widths!(1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23 24 25 26 27 28 29 30 31 32);
     Some(())
+}
+
+/// One bit for each.
+pub fn bitmap(bools: &[bool]) -> BooleanBuffer {
+    // The product gathers the lowest bit of each of eight bytes in its top byte.
+    let byte = |bools: &[bool; 8]| {
+        (u64::from_le_bytes(bools.map(u8::from)).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
+    };
+    let (whole, rest) = bools.as_chunks();
+    let mut last = [false; 8];
+    last[..rest.len()].copy_from_slice(rest);
+    BooleanBuffer::new(
+        whole
+            .iter()
+            .chain([&last])
+            .map(byte)
+            .collect::<Vec<_>>()
+            .into(),
+        0,
+        bools.len(),
+    )
 }
 
 /// The value with this index, for a `width` of up to 64. It is slow.

@@ -117,11 +117,16 @@ pub(crate) fn spread<'a, T: Copy + Default>(
     };
     let bitmap = nulls.inner().sliced();
     let eights = bitmap[..nulls.len().div_ceil(8)].iter().map(|&levels| {
-        let next = first_eight(values);
+        let ranks = RANKS[usize::from(levels)];
+        let pick = |next: &[T; 8]| std::array::from_fn(|row| next[usize::from(ranks[row] % 8)]);
+        let rows: [T; 8] = match values.first_chunk() {
+            Some(next) => pick(next),
+            None => pick(&first_eight(values)),
+        };
         values = values
             .get(levels.count_ones() as usize..)
             .unwrap_or_default();
-        RANKS[usize::from(levels)].map(|rank| next[usize::from(rank % 8)])
+        rows
     });
     let mut rows = eights.collect::<Vec<_>>().into_flattened();
     rows.truncate(nulls.len());

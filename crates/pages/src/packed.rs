@@ -52,7 +52,7 @@ pub enum PackedIntegers {
 }
 
 /// The integers that Arrow's values are stored as.
-trait Integer: ArrowNativeType + Ord + Into<i128> {
+pub(crate) trait Integer: ArrowNativeType + Ord + Into<i128> {
     /// The lowest bits of `value`.
     fn wrap(value: i128) -> Self;
 }
@@ -138,14 +138,7 @@ impl Packed {
     /// The values of these rows, or of all.
     pub fn unpack(&self, rows: Option<&UInt32Array>) -> Result<ArrayRef, ArrowError> {
         let indexes = rows.map(|rows| &rows.values()[..]);
-        let pick_nulls = |nulls: &Option<NullBuffer>| match (nulls, indexes) {
-            (Some(nulls), Some(rows)) => {
-                let is_valid = |index: usize| nulls.is_valid(rows[index] as usize);
-                let picked = NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), is_valid));
-                Some(picked).filter(|picked| picked.null_count() > 0)
-            }
-            _ => nulls.clone(),
-        };
+        let pick_nulls = |nulls: &Option<NullBuffer>| pick_nulls(nulls.as_ref(), indexes);
         match self {
             Self::Whole(array) => {
                 rows.map_or_else(|| Ok(array.clone()), |rows| take(array, rows, None))
@@ -215,19 +208,6 @@ impl PackedIntegers {
     /// What `map` makes of the numbers of these rows, or of all.
     #[inline]
     pub fn pick<T>(&self, rows: Option<&[u32]>, map: impl Fn(i128) -> T) -> Vec<T> {
-        fn pick<T>(
-            numbers: &[impl Integer],
-            rows: Option<&[u32]>,
-            map: impl Fn(i128) -> T,
-        ) -> Vec<T> {
-            match rows {
-                None => numbers.iter().map(|&number| map(number.into())).collect(),
-                Some(rows) => rows
-                    .iter()
-                    .map(|&row| map(numbers[row as usize].into()))
-                    .collect(),
-            }
-        }
         match self {
             Self::One(numbers) => pick(numbers, rows, map),
             Self::Two(numbers) => pick(numbers, rows, map),
@@ -248,6 +228,30 @@ impl PackedIntegers {
             Self::Eight(numbers) => numbers.inner(),
         }
     }
+}
+
+#[inline]
+pub(crate) fn pick<T>(
+    numbers: &[impl Integer],
+    rows: Option<&[u32]>,
+    map: impl Fn(i128) -> T,
+) -> Vec<T> {
+    match rows {
+        None => numbers.iter().map(|&number| map(number.into())).collect(),
+        Some(rows) => rows
+            .iter()
+            .map(|&row| map(numbers[row as usize].into()))
+            .collect(),
+    }
+}
+
+pub(crate) fn pick_nulls(nulls: Option<&NullBuffer>, rows: Option<&[u32]>) -> Option<NullBuffer> {
+    let (Some(nulls), Some(rows)) = (nulls, rows) else {
+        return nulls.cloned();
+    };
+    let is_valid = |index: usize| nulls.is_valid(rows[index] as usize);
+    let picked = NullBuffer::new(BooleanBuffer::collect_bool(rows.len(), is_valid));
+    Some(picked).filter(|picked| picked.null_count() > 0)
 }
 
 fn offsets<N: Integer>(values: &[impl Integer], least: i128) -> Vec<N> {

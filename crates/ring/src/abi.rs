@@ -30,7 +30,7 @@ pub const STREAM: &str = "enclave-query-ring/1";
 
 /// The number of slots. The first [`LARGE_SLOTS`] are large, and the rest are small.
 pub const SLOTS: usize = 1536;
-/// The number of slots for reading files, for uploads, and for long sends.
+/// The number of slots for reading files, for uploads, and for connections that carry much.
 pub const LARGE_SLOTS: usize = 512;
 /// The size of such a slot.
 pub const LARGE_SLOT_SIZE: usize = 1 << 20;

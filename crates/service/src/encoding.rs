@@ -40,9 +40,17 @@ impl Encoder {
         })
     }
 
-    pub(crate) fn encode(&mut self, batch: &RecordBatch) -> Result<Vec<u8>> {
-        self.writer.write(&plain_batch(batch, &self.schema)?)?;
-        Ok(std::mem::take(self.writer.get_mut()))
+    pub(crate) fn push(&mut self, batch: &RecordBatch) -> Result<()> {
+        Ok(self.writer.write(&plain_batch(batch, &self.schema)?)?)
+    }
+
+    /// The bytes that have not been taken.
+    pub(crate) fn waiting(&self) -> usize {
+        self.writer.get_ref().len()
+    }
+
+    pub(crate) fn take(&mut self) -> Vec<u8> {
+        std::mem::take(self.writer.get_mut())
     }
 
     pub(crate) fn finish(self) -> Result<Vec<u8>> {

@@ -1,13 +1,14 @@
 //! One statement of an analyst: its turn, its lane and its time limit. The work is done on the
 //! lane, so nothing that it does can delay the limit.
 
+use std::task::Poll;
 use std::time::Duration;
 
 use enclave_query::Query;
 use enclave_query::internal::{Lanes, Lease};
 use enclave_query_protocol::service::Reply;
 use enclave_query_protocol::{Failure, Kind, PublicKey};
-use futures::TryStreamExt;
+use futures::{StreamExt, poll};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -16,6 +17,9 @@ use crate::encoding::{self, Encoder};
 
 /// How long a query keeps its turn while its reader takes nothing.
 const READER_PATIENCE: Duration = Duration::from_millis(500);
+
+/// A piece ends with the batch that takes it past this size.
+const PIECE_SIZE: usize = 1 << 20;
 
 /// Pieces of an Arrow stream.
 pub(crate) type Pieces = mpsc::Sender<Vec<u8>>;
@@ -90,9 +94,22 @@ pub(crate) async fn stream(
 ) -> enclave_query::Result<Reply> {
     let mut rows = encoding::bind(query, &parameters)?.stream().await?;
     let mut encoder = Encoder::new(rows.schema())?;
-    // A send fails only once this task has been aborted.
-    while let Some(batch) = rows.try_next().await? {
-        let _ = pieces.send(encoder.encode(&batch)?).await;
+    loop {
+        // Each piece wakes other threads, so the batches that are ready go together.
+        let polled = poll!(rows.next());
+        let has_more = matches!(polled, Poll::Ready(None | Some(Ok(_))));
+        if encoder.waiting() >= PIECE_SIZE || !has_more && encoder.waiting() > 0 {
+            // A send fails only once this task has been aborted.
+            let _ = pieces.send(encoder.take()).await;
+        }
+        let next = match polled {
+            Poll::Ready(next) => next,
+            Poll::Pending => rows.next().await,
+        };
+        match next {
+            Some(batch) => encoder.push(&batch?)?,
+            None => break,
+        }
     }
     let _ = pieces.send(encoder.finish()?).await;
     let lacking = || Failure::new(Kind::Internal, "the result has no trailer");

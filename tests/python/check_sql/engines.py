@@ -73,6 +73,8 @@ class Enclave:
         # The next one must not edit the policy while this one does.
         if error := self.run(PADDED if self.mode == "workers" else "SELECT 1").error:
             raise RuntimeError(error)
+        if self.mode == "workers" and (error := self.run("SET enclave_query.force_workers = true").error):
+            raise RuntimeError(error)
         if self.mode.startswith("spilling") and not re.search("spill_count=[1-9]", str(self.run(SORT).rows)):
             raise RuntimeError("a sort does not spill")
 

@@ -151,7 +151,7 @@ fn queries_built_to_end_the_enclave_end_only_themselves() {
         (format!("WITH t0 AS (SELECT 1){doubling} SELECT * FROM t39"), "sql", "over the limit"),
         (format!("SELECT '{}'", "x".repeat(2 << 20)), "sql", "over the limit"),
         (format!("SELECT {}1", "INTERVAL ".repeat(3000)), "sql", "over the limit"),
-        (format!("SELECT CAST(NULL AS {}", "STRUCT<a INT, b ".repeat(60_000)), "sql", "over the limit"),
+        (format!("SELECT CAST(NULL AS {}", "STRUCT<a INT, b ".repeat(20_000)), "sql", "over the limit"),
         (format!("SELECT {}1 1{}", "CAST(".repeat(40), ")".repeat(40)), "sql", "over the limit"),
         (format!("{}SELECT 1{}", "WITH c AS (".repeat(40), ") SELECT 1".repeat(40)), "sql", "over the limit"),
         (format!("SELECT arrow_cast(NULL, '{}')", "List(".repeat(100_000)), "sql", "over the limit"),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use datafusion::arrow::array::timezone::Tz;
-use datafusion::config::ConfigNonZeroUsize;
+use datafusion::common::extensions_options;
+use datafusion::config::{ConfigExtension, ConfigNonZeroUsize};
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::object_store::{
     DefaultObjectStoreRegistry, ObjectStoreRegistry, ObjectStoreUrl,
@@ -41,13 +42,25 @@ const MERGE_FAN_IN: usize = 16;
 
 pub(crate) const TIME_ZONE: &str = "datafusion.execution.time_zone";
 
-/// The settings that change only what a statement means or how a plan is shown, and so cost no one
-/// else anything.
-const SETTABLE: [&str; 3] = [
+/// The settings that change only what a statement means, where it runs or how a plan is shown.
+const SETTABLE: [&str; 4] = [
     TIME_ZONE,
     "datafusion.sql_parser.default_null_ordering",
+    "enclave_query.force_workers",
     "datafusion.explain.",
 ];
+
+extensions_options! {
+    /// The settings that are not DataFusion's.
+    struct Own {
+        /// Whether a query runs on workers even if it would be quicker on the coordinator alone.
+        force_workers: bool, default = false
+    }
+}
+
+impl ConfigExtension for Own {
+    const PREFIX: &'static str = "enclave_query";
+}
 
 /// What a program chooses for its engine. [`EngineBuilder`](crate::EngineBuilder) explains each.
 #[derive(Debug, Clone, Default)]
@@ -122,6 +135,7 @@ pub(super) fn state(
 
 fn config(threads: usize, memory: usize, batch_size: usize) -> Result<SessionConfig> {
     let mut config = SessionConfig::new()
+        .with_option_extension(Own::default())
         .with_target_partitions(threads)
         .with_batch_size(batch_size)
         .set_usize(
@@ -165,6 +179,12 @@ pub(super) fn fit_batches(config: &mut SessionConfig, memory: usize, row_bytes: 
     *config = config
         .clone()
         .with_batch_size(rows.min(config.batch_size()));
+}
+
+#[cfg(target_env = "sgx")]
+pub(super) fn forces_workers(config: &SessionConfig) -> bool {
+    let own = config.options().extensions.get::<Own>();
+    own.is_some_and(|own| own.force_workers)
 }
 
 /// Applies a session's `SET`s.

@@ -14,7 +14,7 @@ use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::utils::collect_columns;
 use enclave_query_optimizer::{AdaptiveFilter, Conjunct};
-use enclave_query_pages::Packed;
+use enclave_query_pages::{Packed, bitmap};
 
 /// A scan, as a node of a plan.
 pub(super) trait Selectable {
@@ -158,9 +158,10 @@ impl Condition {
             if filter.stands_aside() {
                 return Ok(None);
             }
-            if let Some(kept) = column.select_integers(indexes, |key| keys.contains(key)) {
-                let drops_rows = filter.is_worthwhile(kept.len(), count) && kept.len() < count;
-                return Ok(drops_rows.then_some(kept));
+            if let Some(passed) = column.test_integers(indexes, |key| keys.contains(key)) {
+                let passing = passed.count_set_bits();
+                let drops_rows = filter.is_worthwhile(passing, count) && passing < count;
+                return Ok(drops_rows.then(|| keep(indexes, &passed, passing)));
             }
         }
         let passed = match column.filter(|_| self.is_pure) {
@@ -178,7 +179,7 @@ impl Condition {
                     ),
                 };
                 let results = &results[..];
-                bits(&codes.pick(indexes, move |code| results[code as usize]))
+                bitmap(&codes.pick(indexes, move |code| results[code as usize]))
             }
             _ => self.run(count, |column| Ok(batch[column].unpack(rows)?))?,
         };
@@ -213,26 +214,6 @@ impl Condition {
             |known| passed.values() & known.inner(),
         ))
     }
-}
-
-fn bits(bools: &[bool]) -> BooleanBuffer {
-    // The product gathers the lowest bit of each of eight bytes in its top byte.
-    let byte = |bools: &[bool; 8]| {
-        (u64::from_le_bytes(bools.map(u8::from)).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8
-    };
-    let (whole, rest) = bools.as_chunks();
-    let mut last = [false; 8];
-    last[..rest.len()].copy_from_slice(rest);
-    BooleanBuffer::new(
-        whole
-            .iter()
-            .chain([&last])
-            .map(byte)
-            .collect::<Vec<_>>()
-            .into(),
-        0,
-        bools.len(),
-    )
 }
 
 /// Those of `rows`, or of all rows, whose bits are set.

@@ -26,6 +26,7 @@ pub(crate) struct Internal {
     run: fn(ScalarFunctionArgs) -> Result<ColumnarValue>,
     preimage: Option<Preimage>,
     is_strict: bool,
+    is_volatile: bool,
 }
 
 #[derive(Debug)]
@@ -43,6 +44,7 @@ impl Internal {
             run,
             preimage: None,
             is_strict: false,
+            is_volatile: false,
         }
     }
 
@@ -50,6 +52,14 @@ impl Internal {
     pub(super) const fn strict(self) -> Self {
         Self {
             is_strict: true,
+            ..self
+        }
+    }
+
+    /// Says that it takes no argument, and may give another value each time.
+    pub(super) const fn volatile(self) -> Self {
+        Self {
+            is_volatile: true,
             ..self
         }
     }
@@ -89,7 +99,9 @@ impl ScalarUDFImpl for Udf {
     fn signature(&self) -> &Signature {
         static ANY: LazyLock<Signature> =
             LazyLock::new(|| Signature::variadic_any(Volatility::Immutable));
-        &ANY
+        static VOLATILE: LazyLock<Signature> =
+            LazyLock::new(|| Signature::nullary(Volatility::Volatile));
+        if self.0.is_volatile { &VOLATILE } else { &ANY }
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {

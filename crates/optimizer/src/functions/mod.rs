@@ -53,6 +53,7 @@ pub fn internal_functions() -> Vec<Arc<ScalarUDF>> {
         &SIMILAR_PATTERN,
         &SINGLE,
         &SPAN,
+        &opaque::UNKNOWN,
     ];
     all.into_iter().map(|function| function.udf()).collect()
 }

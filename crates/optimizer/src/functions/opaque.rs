@@ -2,7 +2,6 @@
 
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
-use datafusion::functions::expr_fn::random;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::interval_arithmetic::Interval;
 use datafusion::logical_expr::preimage::PreimageResult;
@@ -21,6 +20,14 @@ pub(crate) static EACH_ROW: Internal = Internal::new("$each_row", first_type, |c
     call.args[0].to_array(call.number_rows).map(Into::into)
 });
 
+/// A value of which the planner knows nothing, and which costs nothing to make.
+pub(super) static UNKNOWN: Internal = Internal::new(
+    "$unknown",
+    |_| DataType::Boolean,
+    |_| Ok(ScalarValue::from(true).into()),
+)
+.volatile();
+
 /// The same values. The planner takes them to be nullable.
 pub(crate) fn opaque(expression: Expr) -> Expr {
     OPAQUE.call([expression])
@@ -28,7 +35,7 @@ pub(crate) fn opaque(expression: Expr) -> Expr {
 
 /// The same values, which the planner takes to be neither constant nor equal to any others.
 pub(crate) fn unrelated(expression: Expr) -> Expr {
-    OPAQUE.call([expression, random()])
+    OPAQUE.call([expression, UNKNOWN.call([])])
 }
 
 pub(crate) fn ticks_per_day(unit: TimeUnit) -> i64 {

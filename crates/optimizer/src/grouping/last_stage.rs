@@ -27,7 +27,9 @@ async fn read(aggregate: AggregateExec, mut task: Task) -> Result<Batches> {
             AggregateInputMode::Raw => drop(table.update(&Arguments::of(&aggregate, &batch)?)?),
             AggregateInputMode::Partial => table.merge(&Columns::states(&aggregate, &batch)?)?,
         }
-        if table.len() > MOST_VALUES / 2 || task.reservation.try_resize(table.size()).is_err() {
+        // Growing, and handing over, both copy a part of the table.
+        let bytes = table.size() / 2 * 3;
+        if table.len() > MOST_VALUES / 2 || task.reservation.try_resize(bytes).is_err() {
             return hand_over(aggregate, table.into_states()?, task);
         }
     }
@@ -44,12 +46,12 @@ async fn read(aggregate: AggregateExec, mut task: Task) -> Result<Batches> {
 fn hand_over(aggregate: AggregateExec, states: Columns, task: Task) -> Result<Batches> {
     let size = task.batch_size();
     if aggregate.mode().input_mode() == AggregateInputMode::Partial {
-        return task.hand_over(states.batches(aggregate.input().schema(), size));
+        return task.hand_over(states.separate_batches(&aggregate.input().schema(), size)?);
     }
-    let (schema, context) = (state_schema(&aggregate)?, task.context.clone());
+    let (schema, fallback) = (state_schema(&aggregate)?, task.fallback.clone());
     task.reservation.free();
     let rest = first_stage::states(aggregate.clone(), task)?;
-    let states = states.batches(schema.clone(), size).chain(rest).boxed();
+    let states = states.separate_batches(&schema, size)?.chain(rest).boxed();
     let last = AggregateExec::try_new(
         AggregateMode::Final,
         aggregate.group_expr().as_final(),
@@ -58,5 +60,5 @@ fn hand_over(aggregate: AggregateExec, states: Columns, task: Task) -> Result<Ba
         Arc::new(GivenExec::new(schema, vec![states])),
         aggregate.input_schema(),
     )?;
-    Ok(last.execute(0, context)?.boxed())
+    fallback.run(&last)
 }

@@ -13,8 +13,9 @@ use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use futures::{StreamExt, stream};
 
-use crate::given::Batches;
+use crate::given::{Batches, replay};
 use crate::numbering::Numbering;
+use crate::views::detach;
 
 pub(super) struct Table {
     groups: Numbering,
@@ -165,14 +166,27 @@ impl Columns {
     }
 
     pub(super) fn batches(self, schema: SchemaRef, size: usize) -> Batches {
-        let batch = move |slice: Self| {
-            let keys = slice.keys.iter().zip(schema.fields());
-            let keys = keys.map(|(key, field)| cast(key, field.data_type()));
-            let mut columns = keys.collect::<Result<Vec<_>, _>>()?;
-            columns.extend(slice.values.into_iter().flatten());
+        stream::iter(self.slices(size).map(move |it| it.batch(&schema))).boxed()
+    }
+
+    /// Batches that share no memory, so that each is freed once it has been read.
+    pub(super) fn separate_batches(self, schema: &SchemaRef, size: usize) -> Result<Batches> {
+        let copy = |slice: Self| {
+            let columns = slice.batch(schema)?.columns().iter().map(detach).collect();
             Ok(RecordBatch::try_new(schema.clone(), columns)?)
         };
-        stream::iter(self.slices(size).map(batch)).boxed()
+        self.slices(size)
+            .map(copy)
+            .collect::<Result<_>>()
+            .map(replay)
+    }
+
+    fn batch(self, schema: &SchemaRef) -> Result<RecordBatch> {
+        let keys = self.keys.iter().zip(schema.fields());
+        let keys = keys.map(|(key, field)| cast(key, field.data_type()));
+        let mut columns = keys.collect::<Result<Vec<_>, _>>()?;
+        columns.extend(self.values.into_iter().flatten());
+        Ok(RecordBatch::try_new(schema.clone(), columns)?)
     }
 }
 

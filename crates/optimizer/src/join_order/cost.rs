@@ -60,27 +60,36 @@ impl<'a> Model<'a> {
         }
     }
 
-    pub(super) fn of_tree(&self, tree: &Tree) -> Option<Joined> {
+    pub(super) fn of_tree(&self, tree: &Tree) -> Joined {
         match tree {
-            Tree::Input(index) => Some(self.input(*index)),
-            Tree::Join(left, right) => self.join(&self.of_tree(left)?, &self.of_tree(right)?),
+            Tree::Input(index) => self.input(*index),
+            Tree::Join(left, right) => {
+                let [left, right] = [left, right].map(|side| self.of_tree(side));
+                let product = || self.on_keys(&left, &right, 1.0);
+                self.join(&left, &right).unwrap_or_else(product)
+            }
         }
     }
 
     /// `None` if no equality links the sides.
     pub(super) fn join(&self, left: &Joined, right: &Joined) -> Option<Joined> {
         let keys = self.key_values(left.inputs, right.inputs)?;
+        Some(self.on_keys(left, right, keys))
+    }
+
+    /// For keys that have this many values.
+    fn on_keys(&self, left: &Joined, right: &Joined, keys: f64) -> Joined {
         let conditions = self.graph.conditions.iter();
         let conditions = conditions.filter(|it| it.is_between(left.inputs, right.inputs));
         let pairs = left.rows * right.rows / keys;
         let rows = (pairs * CONDITION.powi(conditions.count() as i32)).max(1.0);
         let build = left.rows.min(right.rows);
         let probe = left.rows.max(right.rows);
-        Some(Joined {
+        Joined {
             inputs: left.inputs | right.inputs,
             rows,
             cost: left.cost + right.cost + BUILD_COST * build + probe + rows,
-        })
+        }
     }
 
     /// How many values the keys between the sides have, taken together.

@@ -1,4 +1,4 @@
-//! A tree of inner hash joins, as its inputs and the conditions between them.
+//! A tree of inner joins, as its inputs and the conditions between them.
 
 use std::sync::Arc;
 
@@ -12,7 +12,9 @@ use datafusion::physical_expr::expressions::{
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
 use datafusion::physical_plan::joins::utils::{ColumnIndex, JoinFilter};
-use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::joins::{
+    CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PartitionMode,
+};
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use crate::plan::{Plan, column_index};
@@ -31,6 +33,23 @@ pub(super) struct Graph {
     pub(super) outputs: Vec<Source>,
     pub(super) written: Tree,
     pub(super) mode: PartitionMode,
+    products: Products,
+}
+
+/// What becomes of a join with no equality. The text may have one only because it lists two tables
+/// together that a third links.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Products {
+    Moved,
+    /// It is one of the graph's inputs.
+    Kept,
+}
+
+/// An inner join that may be moved.
+struct Movable<'a> {
+    sides: [&'a Plan; 2],
+    keys: &'a [(Expression, Expression)],
+    filter: Option<&'a JoinFilter>,
 }
 
 /// A column of one of the inputs.
@@ -65,10 +84,12 @@ struct Subtree {
 }
 
 impl Graph {
-    /// `None` unless `node` is a join that may be moved, with at most 64 inputs under it.
-    pub(super) fn of(node: &Plan) -> Option<Self> {
+    /// `None` unless `node` is a hash join that may be moved, with at most 64 inputs under it.
+    pub(super) fn of(node: &Plan, products: Products) -> Option<Self> {
+        movable(node, products)?;
         let mut graph = Self {
-            mode: movable(node)?.mode,
+            mode: node.downcast_ref::<HashJoinExec>()?.mode,
+            products,
             inputs: Vec::new(),
             classes: Vec::new(),
             conditions: Vec::new(),
@@ -82,10 +103,10 @@ impl Graph {
     }
 
     fn add(&mut self, node: &Plan) -> Option<Subtree> {
-        if let Some(join) = movable(node) {
+        if let Some(join) = movable(node, self.products) {
             return self.add_join(join);
         }
-        if is_inside(node) {
+        if is_inside(node, self.products) {
             let mut below = self.add(node.children()[0])?;
             let picked = picked_columns(node)?.into_iter();
             below.columns = picked.map(|column| below.columns[column]).collect();
@@ -101,17 +122,17 @@ impl Graph {
         })
     }
 
-    fn add_join(&mut self, join: &HashJoinExec) -> Option<Subtree> {
-        let left = self.add(&join.left)?;
-        let right = self.add(&join.right)?;
+    fn add_join(&mut self, join: Movable) -> Option<Subtree> {
+        let left = self.add(join.sides[0])?;
+        let right = self.add(join.sides[1])?;
         let inputs = left.inputs | right.inputs;
-        for (left_key, right_key) in &join.on {
+        for (left_key, right_key) in join.keys {
             self.equate([
                 left.columns[column_index(left_key)?],
                 right.columns[column_index(right_key)?],
             ]);
         }
-        if let Some(filter) = &join.filter {
+        if let Some(filter) = join.filter {
             let source = |column: &ColumnIndex| match column.side {
                 JoinSide::Left => left.columns[column.index],
                 _ => right.columns[column.index],
@@ -185,8 +206,9 @@ pub(super) fn inputs_of<'a>(sources: impl IntoIterator<Item = &'a Source>) -> In
 }
 
 /// Whether it is a join that may be moved, or only picks columns of one.
-pub(super) fn is_inside(node: &Plan) -> bool {
-    movable(node).is_some() || picked_columns(node).is_some() && is_inside(node.children()[0])
+pub(super) fn is_inside(node: &Plan, products: Products) -> bool {
+    movable(node, products).is_some()
+        || picked_columns(node).is_some() && is_inside(node.children()[0], products)
 }
 
 fn picked_columns(node: &Plan) -> Option<Vec<usize>> {
@@ -194,9 +216,22 @@ fn picked_columns(node: &Plan) -> Option<Vec<usize>> {
     outputs.map(|output| column_index(&output.expr)).collect()
 }
 
-fn movable(node: &Plan) -> Option<&HashJoinExec> {
-    let join = node.downcast_ref::<HashJoinExec>()?;
-    let [left, right] = [&join.left, &join.right].map(|side| side.schema());
+fn movable(node: &Plan, products: Products) -> Option<Movable<'_>> {
+    let (keys, filter) = if let Some(join) = node.downcast_ref::<HashJoinExec>() {
+        let is_plain = join.join_type == JoinType::Inner
+            && join.null_equality == NullEquality::NullEqualsNothing
+            && join.projection.is_none();
+        is_plain.then_some((&join.on[..], join.filter.as_ref()))?
+    } else if products == Products::Kept {
+        return None;
+    } else if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() {
+        let is_plain = *join.join_type() == JoinType::Inner && join.projection().is_none();
+        is_plain.then_some((&[][..], join.filter()))?
+    } else {
+        node.is::<CrossJoinExec>().then_some((&[][..], None))?
+    };
+    let sides: [&Plan; 2] = node.children().try_into().ok()?;
+    let [left, right] = sides.map(|side| side.schema());
     let are_like_columns = |keys: &(Expression, Expression)| {
         column_index(&keys.0)
             .zip(column_index(&keys.1))
@@ -205,13 +240,14 @@ fn movable(node: &Plan) -> Option<&HashJoinExec> {
     // A lambda's variables are numbered after the columns, which will be numbered anew.
     let is_fixed = |part: &Expression| part.is_volatile_node() || part.is::<LambdaExpr>();
     let has_fixed_filter = |filter: &JoinFilter| any_part(filter.expression(), is_fixed);
-    let is_movable = join.join_type == JoinType::Inner
-        && join.null_equality == NullEquality::NullEqualsNothing
-        && join.projection.is_none()
-        && node.fetch().is_none()
-        && join.on.iter().all(are_like_columns)
-        && !join.filter.as_ref().is_some_and(has_fixed_filter);
-    is_movable.then_some(join)
+    let is_movable = node.fetch().is_none()
+        && keys.iter().all(are_like_columns)
+        && !filter.is_some_and(has_fixed_filter);
+    is_movable.then_some(Movable {
+        sides,
+        keys,
+        filter,
+    })
 }
 
 fn may_fail(expression: &Expression) -> bool {

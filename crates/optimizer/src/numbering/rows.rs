@@ -1,13 +1,15 @@
 //! Numbers the distinct rows of several keys. Each row is packed into a few words, in which a text
 //! is its own number.
 
+use std::hint::select_unpredictable;
+
 use datafusion::arrow::array::{Array, ArrayRef, UInt64Array};
 use datafusion::arrow::buffer::NullBuffer;
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::error::Result;
 
-use super::slots::{self, STRIDE, Slots};
+use super::slots::{self, STRIDE, Slots, UNKNOWN};
 use super::texts::Texts;
 use crate::functions::canonical_floats;
 use crate::words;
@@ -89,33 +91,28 @@ impl Rows {
         for (key, column) in self.keys.iter_mut().zip(columns) {
             key.pack(column, &mut packed, self.width)?;
         }
-        // A constant width unrolls the loops over a row's words.
-        Ok(match self.width {
-            1 => self.look_up(&packed, 1),
-            2 => self.look_up(&packed, 2),
-            3 => self.look_up(&packed, 3),
-            width => self.look_up(&packed, width),
-        })
+        Ok(self.look_up(&packed))
     }
 
-    #[inline(always)]
-    fn look_up(&mut self, packed: &[u64], width: usize) -> Vec<usize> {
+    fn look_up(&mut self, packed: &[u64]) -> Vec<usize> {
+        let width = self.width;
         let mut numbers = vec![0; packed.len() / width];
-        let mut hashes = [0; STRIDE];
         for (stride, numbers) in packed
             .chunks(STRIDE * width)
             .zip(numbers.chunks_mut(STRIDE))
         {
-            let rows = stride.chunks_exact(width);
-            for (hash, row) in hashes.iter_mut().zip(rows.clone()) {
-                *hash = slots::hash(row);
+            self.slots.reserve(self.count);
+            // A constant width unrolls the loops over a row's words.
+            match width {
+                1 => guess::<1>(&self.slots, &self.words, stride, numbers),
+                2 => guess::<2>(&self.slots, &self.words, stride, numbers),
+                3 => guess::<3>(&self.slots, &self.words, stride, numbers),
+                _ => guess_any(&self.slots, &self.words, stride, width, numbers),
             }
-            self.slots.prepare(self.count, &hashes[..numbers.len()]);
-            for ((number, &hash), row) in numbers.iter_mut().zip(&hashes).zip(rows) {
-                *number = self.slots.number(hash, self.count, |it| {
-                    let known = &self.words[it.wrapping_mul(width)..][..width];
-                    known.iter().zip(row).all(|(known, word)| known == word)
-                });
+            let rows = stride.chunks_exact(width).zip(numbers);
+            for (row, number) in rows.filter(|(_, number)| **number == UNKNOWN) {
+                let is_it = |number| has_row(&self.words, number, row);
+                *number = self.slots.number(slots::hash(row), self.count, is_it);
                 if *number == self.count {
                     self.words.extend_from_slice(row);
                     self.count += 1;
@@ -150,6 +147,26 @@ impl Rows {
         };
         self.keys.into_iter().map(column).collect()
     }
+}
+
+#[inline(never)]
+fn guess<const WIDTH: usize>(slots: &Slots, known: &[u64], rows: &[u64], numbers: &mut [usize]) {
+    guess_any(slots, known, rows, WIDTH, numbers);
+}
+
+#[inline(always)]
+fn guess_any(slots: &Slots, known: &[u64], rows: &[u64], width: usize, numbers: &mut [usize]) {
+    for (row, number) in rows.chunks_exact(width).zip(numbers) {
+        let guess = slots.guess(slots::hash(row));
+        *number = select_unpredictable(has_row(known, guess, row), guess, UNKNOWN);
+    }
+}
+
+#[inline(always)]
+fn has_row(rows: &[u64], number: usize, row: &[u64]) -> bool {
+    let start = number.wrapping_mul(row.len());
+    let known = rows.get(start..start.wrapping_add(row.len()));
+    known.is_some_and(|known| known.iter().zip(row).fold(0, |bits, (a, b)| bits | a ^ b) == 0)
 }
 
 impl Key {

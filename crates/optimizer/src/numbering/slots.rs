@@ -1,10 +1,17 @@
 //! A hash table of numbers, whose keys its user keeps.
+//!
+//! Rows are looked up a stride at a time. Each first tries the key in its first slot, in a loop with
+//! no branch or store whose place depends on the outcome, so that the reads of many rows are under
+//! way at once. Only the rows that this leaves are searched for one by one.
 
 /// How many rows are looked up together.
 pub(super) const STRIDE: usize = 256;
 
-/// More slots than these fall out of the processor's nearer caches.
-const FEW: usize = 32 << 10;
+/// In place of the number of a row that was not in its first slot.
+pub(super) const UNKNOWN: usize = usize::MAX;
+
+/// While there are fewer keys than this, they get twice the room, and so collide less.
+const FEW: usize = 16 << 10;
 
 const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
@@ -31,17 +38,20 @@ impl Slots {
         size_of_val(&self.slots[..])
     }
 
-    /// Makes room for these beside the `count` keys that it has, and brings their slots into the
-    /// cache. Here the reads do not wait for each other, as they would among the comparisons.
-    pub(super) fn prepare(&mut self, count: usize, hashes: &[u32]) {
-        let needed = 2 * (count + STRIDE);
+    /// Makes room for a stride beside the `count` keys that it has.
+    pub(super) fn reserve(&mut self, count: usize) {
+        let needed = 2 * (count + count.min(FEW) + STRIDE);
         if needed > self.slots.len() {
             self.grow(needed.next_power_of_two());
         }
-        if self.slots.len() > FEW {
-            let slots = hashes.iter().map(|&hash| self.slots[self.first(hash)]);
-            std::hint::black_box(slots.fold(0, u64::wrapping_add));
-        }
+    }
+
+    /// The number in the key's first slot if that has its hash, and else 0.
+    #[inline(always)]
+    pub(super) fn guess(&self, hash: u32) -> usize {
+        let slot = self.slots[self.first(hash)];
+        let is_like = (slot >> 32) as u32 == hash;
+        std::hint::select_unpredictable(is_like, (slot as u32).saturating_sub(1), 0) as usize
     }
 
     /// The number of the key that `is_it` accepts. If there is none, the key gets `next`.

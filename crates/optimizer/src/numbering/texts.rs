@@ -4,6 +4,7 @@
 //! same buffers. Such a view is known by its bits, and its bytes are not read.
 
 use std::hash::BuildHasher;
+use std::hint::{black_box, select_unpredictable};
 
 use datafusion::arrow::array::{
     Array, ArrayRef, AsArray, MAX_INLINE_VIEW_LEN, StringViewArray, StringViewBuilder,
@@ -14,7 +15,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::hash_utils::RandomState;
 use datafusion::error::Result;
 
-use super::slots::{self, STRIDE, Slots};
+use super::slots::{self, STRIDE, Slots, UNKNOWN};
 
 /// Stands for a null. No view has these bits, since an empty text's are all zero.
 const NULL: u128 = u128::MAX << 32;
@@ -45,6 +46,11 @@ fn is_short(view: u128) -> bool {
     view as u32 <= MAX_INLINE_VIEW_LEN
 }
 
+#[inline(always)]
+fn hash_short(view: u128) -> u32 {
+    slots::hash(&[view as u64, (view >> 64) as u64])
+}
+
 impl Texts {
     pub(crate) fn len(&self) -> usize {
         self.views.len()
@@ -73,27 +79,52 @@ impl Texts {
         }
 
         let mut numbers = vec![0; texts.len()];
-        let (mut rows, mut hashes) = ([0; STRIDE], [0; STRIDE]);
-        for (first, stride) in (0..).step_by(STRIDE).zip(views.chunks(STRIDE)) {
-            let mut unknown = 0;
-            for (row, &view) in (first..first + stride.len()).zip(stride) {
-                hashes[unknown] = if is_short(view) {
-                    slots::hash(&[view as u64, (view >> 64) as u64])
-                } else if let Some(number) = self.known.get(view) {
-                    numbers[row] = number;
-                    continue;
-                } else {
-                    RandomState::default().hash_one(texts.value(row).as_bytes()) as u32
-                };
-                rows[unknown] = row;
-                unknown = unknown.wrapping_add(1);
+        let mut left = Vec::new();
+        let strides = views.chunks(STRIDE).zip(numbers.chunks_mut(STRIDE));
+        for (first, (views, numbers)) in (0..).step_by(STRIDE).zip(strides) {
+            self.slots.reserve(self.len());
+            if self.guess(views, numbers) {
+                continue;
             }
-            self.slots.prepare(self.len(), &hashes[..unknown]);
-            for (&row, &hash) in rows[..unknown].iter().zip(&hashes) {
-                numbers[row] = self.of(views[row], hash, || texts.value(row));
+            let text = |index: usize| texts.value(first + index);
+            let hash = |index: usize| match is_short(views[index]) {
+                true => hash_short(views[index]),
+                false => RandomState::default().hash_one(text(index).as_bytes()) as u32,
+            };
+            let unknown = (0..views.len()).filter(|&index| numbers[index] == UNKNOWN);
+            left.clear();
+            left.extend(unknown.map(|index| (index, hash(index))));
+            self.fetch(left.iter().map(|&(_, hash)| hash));
+            for &(index, hash) in &left {
+                numbers[index] = self.of(views[index], hash, || text(index));
             }
         }
         Ok(numbers)
+    }
+
+    /// Numbers the texts that it can tell by their views, and returns whether that is all of them.
+    #[inline(never)]
+    fn guess(&self, views: &[u128], numbers: &mut [usize]) -> bool {
+        for (&view, number) in views.iter().zip(&mut *numbers) {
+            *number = if is_short(view) {
+                let guess = self.slots.guess(hash_short(view));
+                select_unpredictable(self.views.get(guess) == Some(&view), guess, UNKNOWN)
+            } else {
+                self.known.get(view)
+            };
+        }
+        !numbers.contains(&UNKNOWN)
+    }
+
+    /// Brings the texts that will be compared into the cache, all at once.
+    fn fetch(&self, hashes: impl Iterator<Item = u32>) {
+        let numbers = hashes
+            .filter(|_| self.len() > 0)
+            .map(|hash| self.slots.guess(hash));
+        let numbers: Vec<_> = numbers.collect();
+        let texts = numbers.iter().map(|&number| self.values.get_value(number));
+        let ends = texts.map(|text| text.first().unwrap_or(&0) ^ text.last().unwrap_or(&0));
+        black_box(ends.fold(0, u8::wrapping_add));
     }
 
     #[inline(always)]
@@ -145,9 +176,12 @@ impl KnownViews {
     }
 
     #[inline(always)]
-    fn get(&self, view: u128) -> Option<usize> {
-        let &(place, length, number) = self.entries.get(self.index(view))?;
-        (place == (view >> 64) as u64 && length == view as u32).then_some(number as usize)
+    fn get(&self, view: u128) -> usize {
+        let Some(&(place, length, number)) = self.entries.get(self.index(view)) else {
+            return UNKNOWN;
+        };
+        let is_it = (place == (view >> 64) as u64) & (length == view as u32);
+        select_unpredictable(is_it, number as usize, UNKNOWN)
     }
 
     #[inline(always)]

@@ -22,6 +22,7 @@ use super::frames::{Frame, Partitions};
 use super::sliding::{self, Aggregate};
 use crate::cancellation;
 use crate::functions::{Extreme, Framed, Sum};
+use crate::views::compact_column;
 
 pub(super) struct Call {
     pub(super) expression: Arc<dyn WindowExpr>,
@@ -63,9 +64,12 @@ impl Call {
             Function::Rank => ranks(partitions, |before, _| before),
             Function::DenseRank => ranks(partitions, |_, runs| runs),
             Function::Shift => {
+                // Each result would list the buffers of all the rows' text.
                 let of_one = |range: &Range<usize>| {
-                    self.expression
-                        .evaluate(&rows.slice(range.start, range.len()))
+                    let shifted = self
+                        .expression
+                        .evaluate(&rows.slice(range.start, range.len()));
+                    shifted.map(|it| compact_column(&it))
                 };
                 let results = partitions.ranges.iter().map(of_one);
                 let results = results.collect::<Result<Vec<_>>>()?;

@@ -3,10 +3,9 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{Array, RecordBatch, make_array};
+use datafusion::arrow::array::{Array, RecordBatch};
 use datafusion::arrow::compute::{concat_batches, partition};
 use datafusion::common::internal_datafusion_err;
-use datafusion::common::scalar::copy_array_data;
 use datafusion::common::utils::memory::RecordBatchMemoryCounter;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
@@ -22,6 +21,7 @@ use crate::given::{Batches, replay};
 use crate::numbering::is_plain_key;
 use crate::plan::{Plan, is_low_memory};
 use crate::stand_in::{MOST_BYTES, MOST_ROWS, StandIn, Task};
+use crate::views::detach;
 
 /// What finding a row's frame takes, and each of its results.
 const BYTES_FOR_FRAME: usize = 48;
@@ -148,8 +148,9 @@ impl Windows {
         let mut start = 0;
         let batches = held.into_iter().map(move |batch| {
             // An operator above would count the whole of a result again for each slice of it.
-            let own = results.iter().map(|it| it.slice(start, batch.num_rows()));
-            let own = own.map(|slice| make_array(copy_array_data(&slice.to_data())));
+            let own = results
+                .iter()
+                .map(|it| detach(&it.slice(start, batch.num_rows())));
             let columns = batch.columns().iter().cloned().chain(own).collect();
             start += batch.num_rows();
             Ok(RecordBatch::try_new(schema.clone(), columns)?)

@@ -91,3 +91,19 @@ async fn a_plan_as_written_keeps_its_order_and_shares_nothing() {
         plan_as_written(ours.state_ref().write().config_mut().options_mut());
     }
 }
+
+#[tokio::test]
+async fn tables_that_only_a_later_one_links_make_no_product() {
+    // The subquery's join comes between the tables and their conditions.
+    for more in ["", "AND a.n < b.n"] {
+        let plan = agree(&format!(
+            "SELECT count(*), sum(b.n) FROM small a, small b, large c WHERE a.id = c.id AND b.id = c.n {more} \
+             AND (a.s = 'a' OR b.n IN (SELECT id FROM small WHERE id < 5))"
+        ))
+        .await;
+        assert!(
+            !plan.contains("CrossJoinExec") && !plan.contains("NestedLoop"),
+            "{plan}"
+        );
+    }
+}

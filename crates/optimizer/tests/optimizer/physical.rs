@@ -176,3 +176,16 @@ async fn a_range_join_gives_the_rows_of_a_nested_loop() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_side_that_is_only_tested_for_a_match_drops_its_repeats() {
+    let many = "(SELECT a.n FROM small a JOIN large b ON a.s = b.s LIMIT 20000)";
+    for test in ["EXISTS", "NOT EXISTS", "value = 7 OR EXISTS"] {
+        let plan = agree(&format!(
+            "SELECT count(*), sum(value) FROM (SELECT a.id AS value, a.n FROM large a, small b) r \
+             WHERE {test} (SELECT 1 FROM {many} m WHERE m.n = r.n)"
+        ))
+        .await;
+        assert!(plan.contains("GroupExec"), "{plan}");
+    }
+}

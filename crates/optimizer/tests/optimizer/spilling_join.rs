@@ -66,6 +66,17 @@ async fn runs_out(context: &SessionContext, sql: &str) -> bool {
     outcome.is_err_and(|error| matches!(error.find_root(), DataFusionError::ResourcesExhausted(_)))
 }
 
+/// In order. An `ORDER BY` could be moved below the join, which would then not spill.
+async fn rows(context: &SessionContext, sql: &str) -> Vec<String> {
+    let mut rows: Vec<_> = answer(context, sql)
+        .await
+        .lines()
+        .map(str::to_owned)
+        .collect();
+    rows.sort();
+    rows
+}
+
 /// Both sides have rows with no match. One side or the other is the smaller, and is built.
 const SIDES: [&str; 2] = [
     "WITH a AS (SELECT * FROM large WHERE id >= 300), b AS (SELECT * FROM large WHERE id < 950)",
@@ -87,18 +98,18 @@ async fn a_join_that_does_not_fit_gives_the_same_rows() {
     for (sides, on) in SIDES.iter().flat_map(|it| CONDITIONS.map(|on| (it, on))) {
         let exists = format!("EXISTS (SELECT 1 FROM b WHERE {on})");
         for query in [
-            format!("SELECT * FROM a JOIN b ON {on} ORDER BY a.id, b.id"),
-            format!("SELECT * FROM a LEFT JOIN b ON {on} ORDER BY a.id, b.id"),
-            format!("SELECT b.s, a.id FROM a RIGHT JOIN b ON {on} ORDER BY a.id, b.s"),
-            format!("SELECT * FROM a WHERE {exists} ORDER BY id"),
-            format!("SELECT * FROM a WHERE NOT {exists} ORDER BY id"),
-            format!("SELECT * FROM a WHERE n = 3 OR {exists} ORDER BY id"),
+            format!("SELECT * FROM a JOIN b ON {on}"),
+            format!("SELECT * FROM a LEFT JOIN b ON {on}"),
+            format!("SELECT b.s, a.id FROM a RIGHT JOIN b ON {on}"),
+            format!("SELECT * FROM a WHERE {exists}"),
+            format!("SELECT * FROM a WHERE NOT {exists}"),
+            format!("SELECT * FROM a WHERE n = 3 OR {exists}"),
         ] {
             let sql = format!("{sides} {query}");
-            let expected = answer(&ample, &sql).await;
+            let expected = rows(&ample, &sql).await;
             for (bytes, is_shared) in [(1000, true), (12_000, true), (6000, false)] {
                 let [_, ours] = tight(bytes, is_shared);
-                assert_eq!(answer(&ours, &sql).await, expected, "{bytes}: {sql}");
+                assert_eq!(rows(&ours, &sql).await, expected, "{bytes}: {sql}");
             }
         }
     }

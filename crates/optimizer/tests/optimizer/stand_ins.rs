@@ -307,3 +307,14 @@ async fn sums_of_one_column_and_a_constant_share_one() {
     .await;
     assert!(plan.contains("$checked($part"), "{plan}");
 }
+
+#[tokio::test]
+async fn a_constant_key_does_not_keep_an_aggregate_datafusions() {
+    let engines = Engines::new();
+    let sql = "SELECT n, s, id % 9 AS m, sum(id) FROM large WHERE n = 3 GROUP BY n, s, m ORDER BY 1, 2, 3";
+    assert!(
+        engines
+            .agree(sql, "GroupExec for AggregateExec: mode=Single")
+            .await
+    );
+}

@@ -85,9 +85,9 @@ pub(crate) fn contexts_with(
 }
 
 pub(crate) async fn answer(context: &SessionContext, sql: &str) -> String {
-    pretty_format_batches(&context.sql(sql).await.unwrap().collect().await.unwrap())
-        .unwrap()
-        .to_string()
+    let batches = async { context.sql(sql).await?.collect().await }.await;
+    let batches = batches.unwrap_or_else(|error| panic!("{sql}: {error}"));
+    pretty_format_batches(&batches).unwrap().to_string()
 }
 
 /// Returns our plan.

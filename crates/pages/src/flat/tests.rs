@@ -1,14 +1,15 @@
 //! Our own reader gives back what the Parquet writer was given.
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, UInt32Array};
 use arrow::compute::{cast, take};
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use bytes::Bytes;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Encoding;
 use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder, WriterVersion};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
+use crate::Packed;
 use crate::flat::{self, Flat};
 
 const ROWS: usize = 3000;
@@ -33,6 +34,25 @@ fn column(kind: &DataType, bits: u32, nulls: &dyn Fn(usize) -> bool) -> ArrayRef
         kind.clone()
     };
     cast(&cast(&numbers, &through).unwrap(), kind).unwrap()
+}
+
+fn tests_integers(packed: &Packed, values: &ArrayRef, some: &UInt32Array) {
+    let is_integer = matches!(
+        values.data_type(),
+        DataType::Int32 | DataType::Int64 | DataType::Date32
+    );
+    let test = |number: i64| number % 3 == 0;
+    for (rows, values) in [
+        (None, values.clone()),
+        (Some(&some.values()[..]), take(values, some, None).unwrap()),
+    ] {
+        let expected = is_integer.then(|| {
+            let values = cast(&values, &DataType::Int64).unwrap();
+            let values = values.as_primitive::<Int64Type>().iter();
+            values.map(|value| value.is_some_and(test)).collect()
+        });
+        assert_eq!(packed.test_integers(rows, test), expected);
+    }
 }
 
 /// Returns whether our reader takes the column.
@@ -61,6 +81,7 @@ fn comes_back(column: &ArrayRef, properties: WriterPropertiesBuilder) -> bool {
         let packed = reader.next(expected.len()).unwrap();
         for packed in [packed.narrowed(), packed] {
             assert_eq!(&packed.unpack(None).unwrap(), &expected);
+            tests_integers(&packed, &expected, &some);
             assert_eq!(
                 &packed.unpack(Some(&some)).unwrap(),
                 &take(&expected, &some, None).unwrap()

@@ -13,8 +13,8 @@ use crate::columns::partition_value;
 use crate::csv::{Cells, CsvFile};
 use crate::{Progress, Result, type_name};
 
-const BATCH_ROWS: usize = 8192;
-const BATCH_BYTES: usize = 8 << 20;
+pub(super) const BATCH_ROWS: usize = 8192;
+pub(super) const BATCH_BYTES: usize = 8 << 20;
 
 pub(super) enum Rows<'a> {
     /// Converting them is left to the thread that encodes them.
@@ -70,7 +70,7 @@ pub(super) fn read<'a>(
 }
 
 /// A power of two, so that batches fill a row group exactly.
-pub(super) fn batch_rows(row_bytes: usize) -> usize {
+fn batch_rows(row_bytes: usize) -> usize {
     1 << (BATCH_BYTES / row_bytes.max(1))
         .clamp(1, BATCH_ROWS)
         .ilog2()

@@ -1,14 +1,15 @@
 //! Sorts a partition's rows in memory, a run at a time, so that each row group has narrow bounds.
 //! Nothing is spilled, since that would put plaintext on the disk.
 
-use arrow::array::RecordBatch;
-use arrow::compute::{SortOptions, interleave_record_batch};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::array::{Array, AsArray, RecordBatch, new_null_array};
+use arrow::compute::kernels::length::length;
+use arrow::compute::{SortOptions, cast, interleave_record_batch};
+use arrow::datatypes::{DataType, Float64Type, Schema, SchemaRef};
 use arrow::error::ArrowError;
 use arrow::row::{RowConverter, SortField};
 
 use super::plan::Plan;
-use super::rows::{Rows, batch_rows};
+use super::rows::{BATCH_BYTES, BATCH_ROWS, Rows};
 use crate::error::some_of;
 use crate::intervals::WITH_MONTHS;
 use crate::{Error, Result};
@@ -81,16 +82,22 @@ impl<'a> Sorter<'a> {
     /// Rows with equal keys keep their order.
     pub(super) fn end_run(&mut self, take: &mut impl FnMut(Rows<'a>) -> Result<()>) -> Result<()> {
         let run = std::mem::take(&mut self.run);
-        let bytes = std::mem::take(&mut self.bytes);
+        self.bytes = 0;
         let order = self.order(&run).map_err(unsortable)?;
-        let row_bytes = bytes / order.len().max(1);
+        let widths = run.iter().map(widths).collect::<Result<Vec<_>, _>>();
+        let widths = widths.map_err(unsortable)?;
         let batches: Vec<_> = run.iter().collect();
-        for rows in order.chunks(batch_rows(row_bytes)) {
-            let batch = interleave_record_batch(&batches, rows).map_err(unsortable)?;
-            take(Rows::Sorted {
-                batch,
-                bytes: row_bytes.saturating_sub(BYTES_PER_ROW) * rows.len(),
-            })?;
+        // Sorting may bring the wide rows together, so a batch that is too large is halved.
+        let mut pieces: Vec<_> = order.chunks(BATCH_ROWS).rev().collect();
+        while let Some(rows) = pieces.pop() {
+            let bytes = rows.iter().map(|&(batch, row)| widths[batch][row]).sum();
+            if bytes > BATCH_BYTES && rows.len() > 1 {
+                let (first, second) = rows.split_at(rows.len() / 2);
+                pieces.extend([second, first]);
+            } else {
+                let batch = interleave_record_batch(&batches, rows).map_err(unsortable)?;
+                take(Rows::Sorted { batch, bytes })?;
+            }
         }
         Ok(())
     }
@@ -118,6 +125,50 @@ impl<'a> Sorter<'a> {
     }
 }
 
+/// About the bytes of each row. Text counts by its length, and a list by its share of the items.
+fn widths(batch: &RecordBatch) -> Result<Vec<usize>, ArrowError> {
+    let mut widths = vec![0; batch.num_rows()];
+    for column in batch.columns() {
+        let bytes = column.to_data().get_slice_memory_size()? as f64;
+        let lengths = match length(column) {
+            Ok(lengths) => cast(&lengths, &DataType::Float64)?,
+            Err(_) => new_null_array(&DataType::Float64, column.len()),
+        };
+        let lengths = lengths.as_primitive::<Float64Type>().iter();
+        let shares: Vec<_> = lengths.map(|length| 1.0 + length.unwrap_or(0.0)).collect();
+        let is_text = column.data_type().is_string() || column.data_type().is_binary();
+        let unit = if is_text {
+            1.0
+        } else {
+            bytes / shares.iter().sum::<f64>()
+        };
+        for (width, share) in widths.iter_mut().zip(shares) {
+            *width += (unit * share).ceil() as usize;
+        }
+    }
+    Ok(widths)
+}
+
 fn unsortable(error: ArrowError) -> Error {
     Error::Mismatch(format!("--sort-by cannot sort these rows: {error}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, Int64Array, StringViewArray};
+
+    use super::*;
+
+    #[test]
+    fn a_rows_width_is_its_own_and_not_the_average() {
+        let texts = StringViewArray::from(vec![Some("x".repeat(5000)), None, Some("y".into())]);
+        let columns: [(_, ArrayRef); 2] = [
+            ("n", Arc::new(Int64Array::from(vec![1, 2, 3]))),
+            ("text", Arc::new(texts)),
+        ];
+        let batch = RecordBatch::try_from_iter(columns).unwrap();
+        assert_eq!(widths(&batch).unwrap(), [5009, 9, 10]);
+    }
 }

@@ -108,7 +108,7 @@ impl Ring {
     /// it.
     ///
     /// # Panics
-    /// If `input` is larger than any slot, or `limit` than the operation's.
+    /// If `input` or `limit` is larger than any slot.
     pub async fn call(
         &'static self,
         operation: Operation,
@@ -116,7 +116,7 @@ impl Ring {
         limit: usize,
     ) -> Result<Output, Error> {
         // Only `condemn` closes the semaphores.
-        let permit = self.free[usize::from(needs_large_slot(operation, input))]
+        let permit = self.free[usize::from(needs_large_slot(operation, input, limit))]
             .acquire()
             .await
             .map_err(|_| *self.violation.wait())?;
@@ -134,7 +134,7 @@ impl Ring {
         input: &[u8],
         limit: usize,
     ) -> Option<Call> {
-        let free = &self.free[usize::from(needs_large_slot(operation, input))];
+        let free = &self.free[usize::from(needs_large_slot(operation, input, limit))];
         let permit = free
             .try_acquire()
             .ok()
@@ -152,7 +152,7 @@ impl Ring {
         permit.forget();
         let index = self
             .ledger()
-            .reserve(needs_large_slot(operation, input))
+            .reserve(needs_large_slot(operation, input, limit))
             .expect("a permit stands for a free slot");
         let call = Call {
             ring: self,
@@ -328,8 +328,8 @@ impl Ring {
     }
 }
 
-fn needs_large_slot(operation: Operation, input: &[u8]) -> bool {
-    operation.is_large() || input.len() > abi::SMALL_SLOT_SIZE
+fn needs_large_slot(operation: Operation, input: &[u8], limit: usize) -> bool {
+    operation.is_large() || input.len().max(limit) > abi::SMALL_SLOT_SIZE
 }
 
 impl Call {

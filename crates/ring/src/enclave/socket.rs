@@ -13,6 +13,9 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use super::{Error, Output, Ring};
 use crate::abi::{LARGE_SLOT_SIZE, Operation, SMALL_SLOT_SIZE};
 
+/// The most that is sent at once. As much again may be written meanwhile.
+const SEND_SIZE: usize = 512 << 10;
+
 /// A connection that the host holds. Dropping it closes it.
 pub struct Socket {
     ring: &'static Ring,
@@ -96,11 +99,16 @@ impl AsyncRead for Socket {
         to: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if self.received.position() == self.received.get_ref().len() as u64 {
-            let ring = self.ring;
+            let (ring, last) = (self.ring, self.received.get_ref().len());
             let operation = Operation::Receive(self.number);
-            let receiving = self
-                .receiving
-                .get_or_insert_with(|| ring.call(operation, &[], SMALL_SLOT_SIZE).boxed());
+            let receiving = self.receiving.get_or_insert_with(|| {
+                // If the last receive filled a small slot, more is probably waiting.
+                let large = || ring.call_ahead(operation, &[], LARGE_SLOT_SIZE);
+                match (last >= SMALL_SLOT_SIZE).then(large).flatten() {
+                    Some(call) => call.finish().boxed(),
+                    None => ring.call(operation, &[], SMALL_SLOT_SIZE).boxed(),
+                }
+            });
             let output = ready!(receiving.poll_unpin(context));
             self.receiving = None;
             self.received = io::Cursor::new(output.map_err(io::Error::other)?.into_vec());
@@ -115,10 +123,10 @@ impl AsyncWrite for Socket {
         context: &mut Context<'_>,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        if self.written.len() == LARGE_SLOT_SIZE {
+        if self.written.len() == SEND_SIZE {
             ready!(self.poll_send(context))?;
         }
-        let length = bytes.len().min(LARGE_SLOT_SIZE - self.written.len());
+        let length = bytes.len().min(SEND_SIZE - self.written.len());
         self.written.extend(&bytes[..length]);
         Poll::Ready(Ok(length))
     }

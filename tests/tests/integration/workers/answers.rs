@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use enclave_query_client::Kind;
-use enclave_query_tests::cluster::{Cluster, ROWS};
+use enclave_query_tests::cluster::{Cluster, FORCE_WORKERS, ROWS};
 use enclave_query_tests::folder::{Folder, Outcome};
 use enclave_query_tests::probe::image;
 use serde_json::{Value, json};
@@ -116,7 +116,7 @@ async fn workers_give_the_answers_of_one_enclave() {
             "--stats",
             "--profile",
             several.profile.to_str().unwrap(),
-            SHUFFLE,
+            &format!("{FORCE_WORKERS}; {SHUFFLE}"),
         ])
         .stderr;
     assert!(
@@ -218,6 +218,20 @@ async fn workers_keep_to_the_policy_and_verify_what_they_read() {
             .kind(),
         Kind::Refused
     );
+}
+
+#[tokio::test]
+async fn a_query_that_would_shuffle_most_of_its_rows_stays_on_the_coordinator() {
+    let cluster = Cluster::publish();
+    let workers = [(); 2].map(|()| cluster.worker(&[]));
+    let addresses = workers.each_ref().map(|worker| &*worker.address);
+    let mut coordinator = cluster.coordinator(&addresses).await;
+    shuffle(&mut coordinator, 2).await;
+    let unforced = "SET enclave_query.force_workers = false";
+    coordinator.ask(unforced).await.unwrap();
+    shuffle(&mut coordinator, 0).await;
+    let sql = "SELECT count(*), sum(b.id) FROM big b JOIN small s ON b.key = s.id";
+    assert_eq!(working(&coordinator.ask(sql).await.unwrap().1), 2);
 }
 
 /// The second finds one column in the workers' caches, and not the other.

@@ -17,9 +17,11 @@ use crate::host::{Host, Task};
 
 /// How many bytes of one stream may be on their way. The connection has no limit of its own, since
 /// one stream that nobody reads yet could then stop the others.
-const STREAM_WINDOW: u32 = 512 << 10;
+const STREAM_WINDOW: u32 = 1 << 20;
 const CONNECTION_WINDOW: u32 = u32::MAX >> 1;
-const FRAME_SIZE: u32 = 64 << 10;
+
+/// With what TLS adds, a frame fits one send to the host.
+const FRAME_SIZE: u32 = 480 << 10;
 
 /// For how many seconds the other end may leave a ping unanswered.
 const PATIENCE: usize = 20;

@@ -10,6 +10,7 @@
 
 mod channel;
 mod coordinator;
+mod gain;
 mod job;
 mod link;
 mod recruit;

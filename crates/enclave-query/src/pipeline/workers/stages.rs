@@ -22,9 +22,10 @@ use datafusion_distributed::{
 use enclave_query_optimizer::{ForWorkers, interruptible, worker_rules};
 use url::Url;
 
-use super::channel;
+use super::{channel, gain};
 use crate::Result;
 use crate::grants::Grant;
+use crate::pipeline::settings;
 use crate::scan::{ScanPushdown, share};
 
 type Plan = Arc<dyn ExecutionPlan>;
@@ -98,7 +99,8 @@ impl Stages {
             .await
             .ok()?;
         let is_split = plan.exists(|node| Ok(node.is::<DistributedExec>())).ok()?;
-        if plan.exists(has_unstated_order).ok()? {
+        let is_wanted = settings::forces_workers(state.config()) || gain::gains(&plan, workers);
+        if !is_wanted || plan.exists(has_unstated_order).ok()? {
             return None;
         }
         let plan = with_interruptible_head(without_lone_broadcasts(plan).ok()?).ok()?;
