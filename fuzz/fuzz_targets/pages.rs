@@ -25,7 +25,7 @@ use parquet::file::properties::{WriterProperties, WriterVersion};
 
 const KEY: [u8; 16] = [7; 16];
 
-const TYPES: [DataType; 10] = [
+const TYPES: [DataType; 11] = [
     DataType::Int32,
     DataType::Int64,
     DataType::Date32,
@@ -34,6 +34,7 @@ const TYPES: [DataType; 10] = [
     DataType::Decimal128(18, 0),
     DataType::Timestamp(TimeUnit::Microsecond, None),
     DataType::Utf8View,
+    DataType::Int16,
     DataType::UInt16,
     DataType::Boolean,
 ];

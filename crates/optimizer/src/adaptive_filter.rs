@@ -1,5 +1,5 @@
-//! A join's filter of its probe side. It is only an optimization, and so may stand aside while it
-//! drops few rows.
+//! A filter that a join or a top-k makes of its input as it runs. It is only an optimization, and so
+//! may stand aside while it drops few rows.
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
@@ -22,10 +22,18 @@ const LONGEST_PAUSE: usize = 31;
 /// How many times as long the join's own table takes to test a row as a [`KeySet`] does.
 const TABLE_COST: usize = 8;
 
-/// Passes the rows that a join may match.
+/// The step that makes a filter.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub(crate) enum Maker {
+    Join,
+    TopK,
+}
+
+/// Passes the rows that a join may match, or that a top-k may keep.
 #[derive(Debug)]
 pub struct AdaptiveFilter {
     filter: Arc<dyn PhysicalExpr>,
+    maker: Maker,
     key_set: LazyKeySet,
     may_pause: bool,
     /// The length of the last pause, and the batches that are left of it.
@@ -36,9 +44,10 @@ pub struct AdaptiveFilter {
 }
 
 impl AdaptiveFilter {
-    pub(crate) fn new(filter: Arc<dyn PhysicalExpr>, may_pause: bool) -> Self {
+    pub(crate) fn new(filter: Arc<dyn PhysicalExpr>, maker: Maker, may_pause: bool) -> Self {
         Self {
             filter,
+            maker,
             key_set: LazyKeySet::default(),
             may_pause,
             pause: AtomicUsize::default(),
@@ -47,7 +56,12 @@ impl AdaptiveFilter {
         }
     }
 
-    /// What the join knows of its keys. It changes once the join has built its table.
+    /// Whether it grows stricter with the rows that it has passed, which should then not wait.
+    pub fn learns_from_its_rows(&self) -> bool {
+        self.maker == Maker::TopK
+    }
+
+    /// What its maker knows of the keys by now.
     pub fn keys(&self) -> &Arc<dyn PhysicalExpr> {
         &self.filter
     }
@@ -121,7 +135,11 @@ impl PhysicalExpr for AdaptiveFilter {
         self: Arc<Self>,
         children: Vec<Arc<dyn PhysicalExpr>>,
     ) -> Result<Arc<dyn PhysicalExpr>> {
-        Ok(Arc::new(Self::new(children[0].clone(), self.may_pause)))
+        Ok(Arc::new(Self::new(
+            children[0].clone(),
+            self.maker,
+            self.may_pause,
+        )))
     }
 
     fn fmt_sql(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -130,7 +148,7 @@ impl PhysicalExpr for AdaptiveFilter {
 }
 
 impl fmt::Display for AdaptiveFilter {
-    /// Shows the columns, and leaves out the other table's keys.
+    /// Shows the columns, and leaves out the values.
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let keys: Vec<_> = self
             .filter
@@ -138,7 +156,11 @@ impl fmt::Display for AdaptiveFilter {
             .iter()
             .map(ToString::to_string)
             .collect();
-        write!(f, "may_join({})", keys.join(", "))
+        let name = match self.maker {
+            Maker::Join => "may_join",
+            Maker::TopK => "may_rank",
+        };
+        write!(f, "{name}({})", keys.join(", "))
     }
 }
 

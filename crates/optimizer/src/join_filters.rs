@@ -4,6 +4,8 @@
 //! DataFusion builds a filter from each join's build side, and would hand it to the scan, to skip
 //! row groups. The host would then learn the join's keys from the ranges that are read. So our scan
 //! takes no such filter, and this rule applies it to rows that have been read already.
+//!
+//! A top-k's filter, which drops the rows that sort after its last, goes to its scan in the same way.
 
 use std::sync::Arc;
 
@@ -18,16 +20,22 @@ use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::filter::{FilterExec, FilterExecBuilder};
 use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, Partitioning};
 
 use crate::Pushdown;
-use crate::adaptive_filter::AdaptiveFilter;
+use crate::adaptive_filter::{AdaptiveFilter, Maker};
+use crate::numbering::is_plain_key;
 use crate::plan::{Plan, column_index, column_source, with_child};
 
 #[derive(Debug)]
 pub(crate) struct JoinFilters(pub(crate) &'static dyn Pushdown);
+
+/// A filter, and the step that makes it.
+type Made = (Arc<dyn PhysicalExpr>, Maker);
 
 /// What lies between a join and its filter, and so has fewer rows to work on.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,9 +64,7 @@ impl PhysicalOptimizerRule for JoinFilters {
     }
 }
 
-/// A join's filter, and the columns of its probe side that the filter reads. A key that is computed
-/// could fail on rows that the join would never have seen, so only plain columns qualify.
-fn filter_of(node: &Plan) -> Option<(Arc<dyn PhysicalExpr>, Vec<usize>)> {
+fn of_join(node: &Plan) -> Option<Made> {
     let join = node.downcast_ref::<HashJoinExec>()?;
     let is_plain = join.mode == PartitionMode::CollectLeft
         && join.null_equality == NullEquality::NullEqualsNothing
@@ -69,12 +75,7 @@ fn filter_of(node: &Plan) -> Option<(Arc<dyn PhysicalExpr>, Vec<usize>)> {
         .dynamic_expressions_produced()
         .pop()
         .filter(|_| is_plain)?;
-    let keys = filter
-        .children()
-        .into_iter()
-        .map(column_index)
-        .collect::<Option<_>>()?;
-    Some((filter, keys))
+    Some((filter, Maker::Join))
 }
 
 impl JoinFilters {
@@ -90,16 +91,44 @@ impl JoinFilters {
             self.add(child, reads_all || is_read_whole && !may_be_left)
         })?;
         below.transform_data(|node| {
-            let Some((filter, keys)) = filter_of(&node).filter(|_| is_read_whole) else {
+            let made = of_join(&node).filter(|_| is_read_whole);
+            let Some(made) = made.or_else(|| self.of_top_k(&node)) else {
                 return Ok(Transformed::no(node));
             };
+            // A key that is computed could fail on rows that its step would never have seen.
+            let keys = made.0.children().into_iter().map(column_index);
+            let Some(keys) = keys.collect::<Option<Vec<_>>>() else {
+                return Ok(Transformed::no(node));
+            };
+            let last = node.children().len() - 1;
             Ok(
-                match self.push(node.children()[1], &filter, &keys, Saving::Nothing)? {
-                    Some(probe) => Transformed::yes(with_child(&node, 1, probe)?),
+                match self.push(node.children()[last], &made, &keys, Saving::Nothing)? {
+                    Some(input) => Transformed::yes(with_child(&node, last, input)?),
                     None => Transformed::no(node),
                 },
             )
         })
+    }
+
+    /// Only for one that takes its rows from a scan, as they come.
+    fn of_top_k(&self, node: &Plan) -> Option<Made> {
+        let sort = node
+            .downcast_ref::<SortExec>()
+            .filter(|it| it.fetch().is_some())?;
+        let mut below = sort.input();
+        while below.is::<ProjectionExec>() || below.is::<FilterExec>() {
+            below = below.children()[0];
+        }
+        let input = sort.input().schema();
+        let are_plain = sort
+            .expr()
+            .iter()
+            .all(|key| is_plain_key(&key.expr, &input));
+        let filter = sort.dynamic_expressions_produced().pop();
+        Some((
+            filter.filter(|_| are_plain && self.0.accepts(below))?,
+            Maker::TopK,
+        ))
     }
 
     /// Puts the filter as far below `node` as its keys go unchanged, unless no step would be spared
@@ -107,7 +136,7 @@ impl JoinFilters {
     fn push(
         &self,
         node: &Plan,
-        filter: &Arc<dyn PhysicalExpr>,
+        made: &Made,
         keys: &[usize],
         saving: Saving,
     ) -> Result<Option<Plan>> {
@@ -121,7 +150,7 @@ impl JoinFilters {
                 _ if node.is::<HashJoinExec>() => saving.max(Saving::Join),
                 _ => saving,
             };
-            let Some(mut below) = self.push(node.children()[*child], filter, &keys, saving)? else {
+            let Some(mut below) = self.push(node.children()[*child], made, &keys, saving)? else {
                 return Ok(None);
             };
             // It would start its inputs at once, before the filter has its keys. This step starts
@@ -147,7 +176,8 @@ impl JoinFilters {
             // An aggregate must get all of a group or none of it: a part could give a total that a
             // later step fails on.
             Ok(Arc::new(AdaptiveFilter::new(
-                filter.clone().with_new_children(columns)?,
+                made.0.clone().with_new_children(columns)?,
+                made.1,
                 saving != Saving::Aggregate,
             )))
         };

@@ -13,7 +13,7 @@ pub trait Pushdown: Debug + Send + Sync {
     /// Whether `input` is a scan that can apply a filter.
     fn accepts(&self, input: &Plan) -> bool;
 
-    /// Whether, in this whole plan, a join's keys may decide which row groups a scan decodes.
+    /// Whether, in this whole plan, the values of rows may decide what a scan decodes.
     fn may_skip_by_keys(&self, plan: &Plan) -> bool;
 
     /// An operator that stands for `filter`, which has no limit, and whose input is accepted.
@@ -28,6 +28,6 @@ pub struct Conjunct {
     pub predicate: Arc<dyn PhysicalExpr>,
     /// Whether it cannot fail, and always gives the same for the same values.
     pub is_pure: bool,
-    /// If it is a join's filter, whether it may skip row groups.
+    /// Whether the rows that it drops may decide what is decoded.
     pub may_skip: bool,
 }

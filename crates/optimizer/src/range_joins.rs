@@ -54,6 +54,11 @@ impl PhysicalOptimizerRule for RangeJoins {
     }
 }
 
+/// Whether a nested-loop join with this filter is run by an index.
+pub(crate) fn has_range(filter: &JoinFilter) -> bool {
+    range_of(filter).is_some()
+}
+
 /// One upper bound and one lower. With only one of them, half of all pairs match, and the nested
 /// loop is quicker.
 fn range_of(filter: &JoinFilter) -> Option<[Bound; 2]> {

@@ -19,7 +19,7 @@ use crate::encoding::{self, Encoder};
 const READER_PATIENCE: Duration = Duration::from_millis(500);
 
 /// A piece ends with the batch that takes it past this size.
-const PIECE_SIZE: usize = 1 << 20;
+const PIECE_SIZE: usize = 256 << 10;
 
 /// Pieces of an Arrow stream.
 pub(crate) type Pieces = mpsc::Sender<Vec<u8>>;

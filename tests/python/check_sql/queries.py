@@ -410,7 +410,9 @@ class Generator:
             f"SELECT * FROM {name} EXCEPT ALL SELECT * FROM {name} WHERE {other} IS NULL",
         ]
         rows = self.relation(depth - 1, [])
-        return node("relation", f"(WITH {name} AS (SELECT {outputs} FROM ", rows, f" x GROUP BY {key}) {self.pick(uses)})")
+        return node(
+            "relation", f"(WITH {name} AS (SELECT {outputs} FROM ", rows, f" x GROUP BY {key}) {self.pick(uses)})"
+        )
 
     def repetitive(self, depth: int) -> Node:
         """A set operation on one or two columns, whose rows therefore repeat."""

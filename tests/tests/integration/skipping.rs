@@ -1,4 +1,4 @@
-//! A join's keys spare a scan the decoding of row groups, but never a read.
+//! A join's keys, and a top-k's last row, spare a scan the decoding of row groups, but never a read.
 
 use std::collections::BTreeSet;
 
@@ -92,4 +92,30 @@ fn damage_to_a_skipped_row_group_is_found_as_anywhere_else() {
         let answer = probe.sql(JOIN);
         answer.fails("integrity", "is not what the owner committed");
     }
+}
+
+#[test]
+fn a_top_k_skips_the_row_groups_that_sort_after_its_last_row() {
+    let site = Site::with_numbers(ROWS);
+    let mut probe = site.probe(&["cache=0", "threads=1"]);
+    let top = |order| format!("SELECT id, key FROM numbers ORDER BY {order} LIMIT 1 OFFSET 2");
+    let row = |id: i64| format!("{id},{}", id * 1_000_003 % ROWS);
+    assert_eq!(probe.sql(&top("id")).rows(), row(2));
+    assert!(!decodes_all(&mut probe, &top("id")));
+    assert_eq!(probe.sql(&top("id DESC")).rows(), row(ROWS - 3));
+}
+
+#[test]
+fn columns_that_are_decoded_late_keep_in_step_with_those_of_the_filter() {
+    let site = Site::with_numbers(ROWS);
+    // They lie in the first batch of a row group, after some with no such row, and in a last one.
+    let ids = [5, 40_000, 40_001, 131_072 + 100_000, ROWS - 1];
+    let list = ids.map(|id| id.to_string()).join(", ");
+    let sql = format!("SELECT id, key, text FROM numbers WHERE id + 0 IN ({list}) ORDER BY id");
+    let expected = site.probe(&["path=plain"]).sql(&sql).rows();
+    assert!(
+        ids.iter()
+            .all(|id| expected.contains(&format!("{id},{},", id * 1_000_003 % ROWS)))
+    );
+    assert_eq!(site.probe(&["cache=0"]).sql(&sql).rows(), expected);
 }

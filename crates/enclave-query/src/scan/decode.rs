@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::{RecordBatch, RecordBatchOptions};
+use datafusion::arrow::array::{NullArray, RecordBatch};
 use enclave_query_optimizer::compact_views;
 use enclave_query_pages::{Decoders, Footprint, Packed, RowGroupReader, VerifiedRanges};
 
@@ -22,11 +22,24 @@ pub(super) struct Started {
 /// A part that is being decoded.
 pub(super) struct Decoder {
     plan: ReadPlan,
-    reader: Option<RowGroupReader>,
+    /// For the stored columns of each [`Turn`], if it has any.
+    readers: [Option<RowGroupReader>; 2],
+    /// One for each of the scan's columns.
+    turns: Vec<Turn>,
+    /// How many batches of the late columns have been passed over, and not yet decoded.
+    behind: usize,
     dictionary_results: DictionaryResults,
     /// Each column's batches so far, if they are to be cached.
     for_cache: Option<Vec<Vec<Packed>>>,
     rows_done: usize,
+}
+
+/// When a column's batch is decoded.
+#[derive(Clone, Copy, PartialEq)]
+enum Turn {
+    BeforeFilter,
+    /// Only if one of its rows, or of a later batch's in the row group, has passed.
+    Late,
 }
 
 impl Started {
@@ -59,13 +72,19 @@ impl Started {
     pub(super) async fn decoder(
         self,
         scan: &Scan,
+        selection: &Selection,
         may_cache: bool,
         is_ruled_out: bool,
     ) -> Result<Decoder> {
         let Self { plan, fetches } = self;
         // A later query reads just what the cache lacks, which would show the host what was skipped.
         let is_skipped = is_ruled_out && (!may_cache || plan.fields().next().is_none());
-        let mut reader = None;
+        let turn = |column| match !may_cache && selection.is_late(column) {
+            true => Turn::Late,
+            false => Turn::BeforeFilter,
+        };
+        let turns: Vec<_> = (0..plan.columns.len()).map(turn).collect();
+        let mut readers = [None, None];
         if let Some(group) = &plan.part.row_group {
             let mut ranges = Vec::with_capacity(fetches.len());
             for fetch in fetches {
@@ -77,30 +96,36 @@ impl Started {
             }
             let listed = scan.file(plan.part.file);
             let ranges = VerifiedRanges::new(listed.size, ranges);
-            let fields: Vec<_> = plan.fields().collect();
             let decoders = if scan.is_plain {
                 Decoders::ParquetOnly
             } else {
                 Decoders::Fastest
             };
-            let open = || {
-                RowGroupReader::new(
+            for turn in [Turn::BeforeFilter, Turn::Late] {
+                let own = plan.columns.iter().zip(&turns).filter(|it| *it.1 == turn);
+                let fields: Vec<_> = own.filter_map(|(source, _)| source.field()).collect();
+                if is_skipped || fields.is_empty() {
+                    continue;
+                }
+                let reader = RowGroupReader::new(
                     &group.file.footer,
-                    ranges,
+                    ranges.clone(),
                     group.index,
                     &fields,
                     scan.batch_size,
                     decoders,
-                )
-            };
-            let opened = (!is_skipped).then(open).transpose();
-            reader = opened.map_err(|error| Error::unreadable(&listed.location, error))?;
+                );
+                let reader = reader.map_err(|error| Error::unreadable(&listed.location, error))?;
+                readers[turn as usize] = Some(reader);
+            }
         }
         let for_cache = may_cache.then(|| vec![Vec::new(); plan.columns.len()]);
         Ok(Decoder {
             rows_done: if is_skipped { plan.part.rows } else { 0 },
             plan,
-            reader,
+            readers,
+            turns,
+            behind: 0,
             dictionary_results: DictionaryResults::default(),
             for_cache,
         })
@@ -118,11 +143,20 @@ impl Decoder {
         if rows == 0 {
             return Ok(None);
         }
-        let packed = self.read(scan, rows)?;
-        let (arrays, selected) = selection.apply(&packed, rows, &mut self.dictionary_results)?;
-        let options = RecordBatchOptions::new().with_row_count(Some(selected));
-        let batch = RecordBatch::try_new_with_options(selection.schema.clone(), arrays, &options);
-        let mut batch = batch.map_err(|error| self.unreadable(scan, error))?;
+        let mut packed = vec![Packed::Whole(Arc::new(NullArray::new(rows))); self.turns.len()];
+        self.read(scan, Turn::BeforeFilter, rows, &mut packed)?;
+        let passed = selection.rows(&packed, rows, &mut self.dictionary_results)?;
+        let mut batch = if passed.as_ref().is_some_and(|passed| passed.is_empty()) {
+            self.behind += 1;
+            RecordBatch::new_empty(selection.schema.clone())
+        } else {
+            for _ in 0..std::mem::take(&mut self.behind) {
+                self.decode(scan, Turn::Late)?;
+            }
+            self.read(scan, Turn::Late, rows, &mut packed)?;
+            let batch = selection.unpack(&packed, rows, passed.as_ref());
+            batch.map_err(|error| self.unreadable(scan, error))?
+        };
         self.rows_done += rows;
         if self.rows_done == self.plan.part.rows {
             self.fill_cache(scan);
@@ -134,20 +168,19 @@ impl Decoder {
         Ok(Some((batch, rows)))
     }
 
-    fn read(&mut self, scan: &Scan, rows: usize) -> Result<Vec<Packed>> {
-        let decoded = self
-            .reader
-            .as_mut()
-            .map(RowGroupReader::next_batch)
-            .transpose();
-        let mut decoded = decoded
-            .map_err(|error| self.unreadable(scan, error))?
-            .into_iter()
-            .flatten();
+    /// The next batch of each stored column that has this turn.
+    fn decode(&mut self, scan: &Scan, turn: Turn) -> Result<Vec<Packed>> {
+        let reader = self.readers[turn as usize].as_mut();
+        let decoded = reader.map_or(Ok(Vec::new()), RowGroupReader::next_batch);
+        decoded.map_err(|error| self.unreadable(scan, error))
+    }
 
-        let mut batch = Vec::with_capacity(self.plan.columns.len());
-        for (index, source) in self.plan.columns.iter().enumerate() {
-            batch.push(match source {
+    /// Fills in the columns that have this turn.
+    fn read(&mut self, scan: &Scan, turn: Turn, rows: usize, batch: &mut [Packed]) -> Result<()> {
+        let mut decoded = self.decode(scan, turn)?.into_iter();
+        let columns = self.plan.columns.iter().enumerate();
+        for (index, source) in columns.filter(|(index, _)| self.turns[*index] == turn) {
+            batch[index] = match source {
                 Source::Constant(value) => Packed::Whole(value.to_array_of_size(rows)?),
                 Source::Cached(batches) => batches[self.rows_done / scan.batch_size].clone(),
                 Source::Stored(_) => {
@@ -162,9 +195,9 @@ impl Decoder {
                     }
                     packed
                 }
-            });
+            };
         }
-        Ok(batch)
+        Ok(())
     }
 
     fn fill_cache(&mut self, scan: &Scan) {

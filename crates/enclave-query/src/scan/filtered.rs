@@ -28,6 +28,9 @@ use super::select::{Condition, Selectable, Selection};
 
 type Plan = Arc<dyn ExecutionPlan>;
 
+/// The rows that pass wait for no more batches than these, where a filter learns from them.
+const FEW_BATCHES: usize = 4;
+
 /// Lets the optimizer hand filters to our scans.
 #[derive(Debug)]
 pub(crate) struct ScanPushdown;
@@ -140,17 +143,26 @@ impl ExecutionPlan for FilteredScanExec {
         let size = context.session_config().batch_size();
         let output = BatchCoalescer::new(self.schema(), size)
             .with_biggest_coalesce_batch_size(Some(size / 2));
-        let batches = stream::try_unfold((input, output), |(mut input, mut output)| async {
-            while !output.has_completed_batch() && !input.is_done() {
-                match input.try_next().await? {
-                    Some(batch) => output.push_batch(batch)?,
-                    None => output.finish_buffered_batch()?,
+        let most_gathered = if self.selection.learns_from_its_rows() {
+            FEW_BATCHES
+        } else {
+            usize::MAX
+        };
+        let batches =
+            stream::try_unfold((input, output), move |(mut input, mut output)| async move {
+                let mut gathered = 0;
+                while !output.has_completed_batch() && !input.is_done() {
+                    let next = input.try_next().await?;
+                    gathered += 1;
+                    next.map(|batch| output.push_batch(batch)).transpose()?;
+                    if input.is_done() || gathered >= most_gathered {
+                        output.finish_buffered_batch()?;
+                    }
                 }
-            }
-            Ok(output
-                .next_completed_batch()
-                .map(|batch| (batch, (input, output))))
-        });
+                Ok(output
+                    .next_completed_batch()
+                    .map(|batch| (batch, (input, output))))
+            });
         let metrics = BaselineMetrics::new(&self.metrics, partition);
         let batches = batches.map_ok(move |batch| batch.record_output(&metrics));
         Ok(Box::pin(RecordBatchStreamAdapter::new(

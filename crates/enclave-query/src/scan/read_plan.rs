@@ -33,6 +33,15 @@ pub(super) enum Source {
     Stored(usize),
 }
 
+impl Source {
+    pub(super) fn field(&self) -> Option<usize> {
+        match self {
+            Self::Stored(field) => Some(*field),
+            _ => None,
+        }
+    }
+}
+
 impl ReadPlan {
     /// The plan with nothing cached.
     pub(super) fn new(scan: &Scan, part: &Part) -> Result<Self> {
@@ -94,10 +103,7 @@ impl ReadPlan {
 
     /// The file's top-level fields that must be decoded, in the order of the scan's columns.
     pub(super) fn fields(&self) -> impl Iterator<Item = usize> {
-        self.columns.iter().filter_map(|source| match source {
-            Source::Stored(field) => Some(*field),
-            _ => None,
-        })
+        self.columns.iter().filter_map(Source::field)
     }
 
     /// The ranges to fetch. They are whole blocks, and two with only one block between them are

@@ -8,6 +8,7 @@ use datafusion::arrow::array::{
 };
 use datafusion::arrow::buffer::BooleanBuffer;
 use datafusion::arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use datafusion::arrow::error::ArrowError;
 use datafusion::common::cast::as_boolean_array;
 use datafusion::error::Result;
 use datafusion::execution::SendableRecordBatchStream;
@@ -59,13 +60,14 @@ impl Selection {
         })
     }
 
-    /// The columns of those of the batch's `count` rows that pass, and their number.
-    pub(super) fn apply(
+    /// Those of the batch's `count` rows that pass, or `None` for all. It looks only at the columns
+    /// that are not [late](Self::is_late).
+    pub(super) fn rows(
         &self,
         batch: &[Packed],
         count: usize,
         results: &mut DictionaryResults,
-    ) -> Result<(Vec<ArrayRef>, usize)> {
+    ) -> Result<Option<UInt32Array>> {
         results.0.resize(self.tests.len(), None);
         let (mut rows, mut left): (Option<UInt32Array>, _) = (None, count);
         for index in self.order() {
@@ -77,17 +79,41 @@ impl Selection {
                 break;
             }
         }
-        let columns = self
-            .columns
-            .iter()
-            .map(|&column| batch[column].unpack(rows.as_ref()));
-        Ok((columns.collect::<Result<_, _>>()?, left))
+        Ok(rows)
     }
 
-    /// The joins' filters come last, and those that drop rows most cheaply go first among them.
+    pub(super) fn unpack(
+        &self,
+        batch: &[Packed],
+        count: usize,
+        rows: Option<&UInt32Array>,
+    ) -> Result<RecordBatch, ArrowError> {
+        let columns = self.columns.iter().map(|&it| batch[it].unpack(rows));
+        let count = rows.map_or(count, UInt32Array::len);
+        RecordBatch::try_new_with_options(
+            self.schema.clone(),
+            columns.collect::<Result<_, _>>()?,
+            &RecordBatchOptions::new().with_row_count(Some(count)),
+        )
+    }
+
+    /// Whether the scan's column need not be decoded until a row has passed.
+    pub(super) fn is_late(&self, column: usize) -> bool {
+        let spares =
+            |test: &Condition| test.may_skip && test.schema.field(column).data_type().is_null();
+        !self.tests.is_empty() && self.tests.iter().all(spares)
+    }
+
+    /// Whether a filter grows stricter with the rows that are returned.
+    pub(super) fn learns_from_its_rows(&self) -> bool {
+        let mut filters = self.tests.iter().filter_map(Condition::adaptive);
+        filters.any(AdaptiveFilter::learns_from_its_rows)
+    }
+
+    /// The filters of joins and top-ks come last, and those that drop rows most cheaply go first among them.
     fn order(&self) -> Vec<usize> {
         let mut order: Vec<_> = (0..self.tests.len()).collect();
-        order.sort_by_cached_key(|&index| self.tests[index].of_join().map(AdaptiveFilter::cost));
+        order.sort_by_cached_key(|&index| self.tests[index].adaptive().map(AdaptiveFilter::cost));
         order
     }
 }
@@ -131,13 +157,13 @@ impl Condition {
         }
     }
 
-    fn of_join(&self) -> Option<&AdaptiveFilter> {
+    fn adaptive(&self) -> Option<&AdaptiveFilter> {
         self.predicate.downcast_ref()
     }
 
-    /// What the join whose filter it is knows of its keys, if that may skip row groups.
+    /// What the step that makes it knows of the keys, if that may skip row groups.
     pub(super) fn join_keys(&self) -> Option<&Arc<dyn PhysicalExpr>> {
-        self.of_join()
+        self.adaptive()
             .filter(|_| self.may_skip)
             .map(AdaptiveFilter::keys)
     }
@@ -152,7 +178,7 @@ impl Condition {
     ) -> Result<Option<Vec<u32>>> {
         let indexes = rows.map(|rows| &rows.values()[..]);
         let column = self.column.map(|column| &batch[column]);
-        if let (Some(filter), Some(column)) = (self.of_join(), column)
+        if let (Some(filter), Some(column)) = (self.adaptive(), column)
             && let Some(keys) = filter.key_set(count)?
         {
             if filter.stands_aside() {

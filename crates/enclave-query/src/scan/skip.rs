@@ -1,4 +1,4 @@
-//! Finds the row groups that a join's keys rule out, by their bounds.
+//! Finds the row groups that a join's keys or a top-k's last row rule out, by their bounds.
 //!
 //! They are still fetched and verified, so neither the ranges that are read nor what the host can
 //! tamper with depends on the keys. They are only not decrypted or decoded.
@@ -16,7 +16,7 @@ use super::select::Selection;
 
 /// For one partition of a scan.
 pub(super) struct Skipper {
-    /// The filters of the joins above, if any may rule out row groups.
+    /// The filters of the steps above, if any may rule out row groups.
     keys: Option<Arc<dyn PhysicalExpr>>,
     known: Option<Verdict>,
 }

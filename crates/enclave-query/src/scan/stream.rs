@@ -97,7 +97,7 @@ impl Partition {
             self.read_ahead(self.window)?;
             let is_ruled_out = self.skipper.rules_out(&self.scan, next.part());
             self.decoder = Some(
-                next.decoder(&self.scan, self.may_cache, is_ruled_out)
+                next.decoder(&self.scan, &self.selection, self.may_cache, is_ruled_out)
                     .await?,
             );
             if is_late && start.elapsed() > LONG_WAIT {

@@ -18,6 +18,7 @@ use datafusion::physical_plan::joins::{
 use datafusion::physical_plan::projection::ProjectionExec;
 
 use crate::plan::{Plan, column_index};
+use crate::range_joins::has_range;
 
 type Expression = Arc<dyn PhysicalExpr>;
 
@@ -225,7 +226,9 @@ fn movable(node: &Plan, products: Products) -> Option<Movable<'_>> {
     } else if products == Products::Kept {
         return None;
     } else if let Some(join) = node.downcast_ref::<NestedLoopJoinExec>() {
-        let is_plain = *join.join_type() == JoinType::Inner && join.projection().is_none();
+        let is_plain = *join.join_type() == JoinType::Inner
+            && join.projection().is_none()
+            && !join.filter().is_some_and(has_range);
         is_plain.then_some((&[][..], join.filter()))?
     } else {
         node.is::<CrossJoinExec>().then_some((&[][..], None))?

@@ -95,7 +95,7 @@ async fn a_plan_as_written_keeps_its_order_and_shares_nothing() {
 #[tokio::test]
 async fn tables_that_only_a_later_one_links_make_no_product() {
     // The subquery's join comes between the tables and their conditions.
-    for more in ["", "AND a.n < b.n"] {
+    for more in ["", "AND a.n + b.n > 7"] {
         let plan = agree(&format!(
             "SELECT count(*), sum(b.n) FROM small a, small b, large c WHERE a.id = c.id AND b.id = c.n {more} \
              AND (a.s = 'a' OR b.n IN (SELECT id FROM small WHERE id < 5))"
@@ -106,4 +106,14 @@ async fn tables_that_only_a_later_one_links_make_no_product() {
             "{plan}"
         );
     }
+}
+
+#[tokio::test]
+async fn a_join_on_a_range_keeps_its_index() {
+    let plan = agree(
+        "WITH x AS (SELECT a.n AS m, b.n FROM large a JOIN small b ON a.id BETWEEN b.id AND b.id + 2) \
+         SELECT count(*) FROM x JOIN (SELECT * FROM small WHERE id = 4) c ON c.id = x.m AND c.n = x.n",
+    )
+    .await;
+    assert!(plan.contains("RangeJoinExec"), "{plan}");
 }

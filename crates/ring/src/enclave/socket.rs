@@ -20,6 +20,8 @@ const SEND_SIZE: usize = 512 << 10;
 pub struct Socket {
     ring: &'static Ring,
     number: u64,
+    /// Whether it may receive in large slots. A receive keeps its slot while the peer is silent.
+    carries_rows: bool,
     received: io::Cursor<Vec<u8>>,
     receiving: Option<BoxFuture<'static, Result<Output, Error>>>,
     /// What is written and not yet handed to the host.
@@ -35,7 +37,9 @@ impl Socket {
 
     /// Asks the host for a connection to the worker at `address`.
     pub async fn connect_worker(ring: &'static Ring, address: &str) -> Result<Self, Error> {
-        Self::open(ring, Operation::ConnectWorker, address.as_bytes()).await
+        let mut socket = Self::open(ring, Operation::ConnectWorker, address.as_bytes()).await?;
+        socket.carries_rows = true;
+        Ok(socket)
     }
 
     /// Asks the host for the next connection from an analyst.
@@ -55,6 +59,7 @@ impl Socket {
         let socket = Self {
             ring,
             number,
+            carries_rows: false,
             received,
             receiving: None,
             written: Vec::new(),
@@ -99,12 +104,14 @@ impl AsyncRead for Socket {
         to: &mut ReadBuf<'_>,
     ) -> Poll<io::Result<()>> {
         if self.received.position() == self.received.get_ref().len() as u64 {
-            let (ring, last) = (self.ring, self.received.get_ref().len());
+            let ring = self.ring;
+            let last = std::mem::take(&mut self.received).into_inner().len();
+            // If the last receive filled a small slot, more is probably waiting.
+            let expects_much = self.carries_rows && last >= SMALL_SLOT_SIZE;
             let operation = Operation::Receive(self.number);
             let receiving = self.receiving.get_or_insert_with(|| {
-                // If the last receive filled a small slot, more is probably waiting.
                 let large = || ring.call_ahead(operation, &[], LARGE_SLOT_SIZE);
-                match (last >= SMALL_SLOT_SIZE).then(large).flatten() {
+                match expects_much.then(large).flatten() {
                     Some(call) => call.finish().boxed(),
                     None => ring.call(operation, &[], SMALL_SLOT_SIZE).boxed(),
                 }

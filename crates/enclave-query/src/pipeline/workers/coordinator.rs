@@ -50,7 +50,7 @@ pub(in crate::pipeline) async fn coordinate(
         *execution.meter.workers() = absent.iter().map(left_out).collect();
         execution.meter.replanning();
 
-        let Some(stages) = Stages::plan(plan, state, present.len()).await else {
+        let Some(stages) = Stages::plan(plan, state, present.len(), addresses.len()).await else {
             return Ok(None);
         };
         if let Some(explanation) = stages.explanation()? {

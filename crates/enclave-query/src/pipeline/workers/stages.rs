@@ -78,11 +78,13 @@ fn is_one_row(plan: &LogicalPlan) -> bool {
 
 impl Stages {
     /// `None` where one enclave is enough, and where planning fails: the attempt on one enclave
-    /// then says why.
+    /// then says why. The gain is judged for all the `listed` workers, so that a host cannot probe
+    /// the estimates by leaving some out.
     pub(super) async fn plan(
         plan: &LogicalPlan,
         state: &SessionState,
         workers: usize,
+        listed: usize,
     ) -> Option<Self> {
         if workers < 2 {
             return None;
@@ -99,7 +101,7 @@ impl Stages {
             .await
             .ok()?;
         let is_split = plan.exists(|node| Ok(node.is::<DistributedExec>())).ok()?;
-        let is_wanted = settings::forces_workers(state.config()) || gain::gains(&plan, workers);
+        let is_wanted = settings::forces_workers(state.config()) || gain::gains(&plan, listed);
         if !is_wanted || plan.exists(has_unstated_order).ok()? {
             return None;
         }
