@@ -44,6 +44,9 @@ const WHOLE: &[&str] = &[
     "SELECT count(*) FROM big",
     "SELECT sum(key) FROM big WHERE id < 1000",
     "SELECT count(*) OVER (PARTITION BY key), rank() OVER (PARTITION BY key ORDER BY id) FROM big WHERE key = 7",
+    "SELECT sum(n) FROM (SELECT count(*) FILTER (WHERE key < 9) OVER (PARTITION BY id % 7) AS n FROM big)",
+    "SELECT count(n) FROM (SELECT lag(nullif(key % 3, 0)) IGNORE NULLS OVER (PARTITION BY id % 7 ORDER BY id) AS n FROM big)",
+    "SELECT sum(a), sum(b) FROM (SELECT lag(id) OVER (PARTITION BY id % 7 ORDER BY id) AS a, lag(id) OVER (PARTITION BY id % 7 ORDER BY id DESC) AS b FROM big)",
     "WITH RECURSIVE r AS (SELECT 1::BIGINT AS n UNION ALL SELECT key FROM r JOIN big ON id = n WHERE n < 10) SELECT * FROM r",
 ];
 

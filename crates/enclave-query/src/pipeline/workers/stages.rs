@@ -7,8 +7,9 @@ use datafusion::arrow::array::{ArrayRef, RecordBatch, StringArray};
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::config::ConfigOptions;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_expr::window::StandardWindowExpr;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
@@ -60,11 +61,15 @@ pub(super) fn may_split(plan: &LogicalPlan, grant: &Grant) -> Result<bool> {
         is_splittable &= !matches!(node, LogicalPlan::RecursiveQuery(_));
         node.apply_expressions(|expression| {
             expression.apply(|part| {
-                // On workers such a subquery becomes a join, which would not fail on a second row.
-                if let datafusion::logical_expr::Expr::ScalarSubquery(scalar) = part {
-                    is_splittable &=
-                        !scalar.outer_ref_columns.is_empty() || is_one_row(&scalar.subquery);
-                }
+                is_splittable &= match part {
+                    // On workers it becomes a join, which would not fail on a second row.
+                    Expr::ScalarSubquery(scalar) => {
+                        !scalar.outer_ref_columns.is_empty() || is_one_row(&scalar.subquery)
+                    }
+                    // DataFusion serializes the call without it.
+                    Expr::WindowFunction(call) => call.params.filter.is_none(),
+                    _ => true,
+                };
                 Ok(TreeNodeRecursion::Continue)
             })
         })
@@ -102,7 +107,10 @@ impl Stages {
             .ok()?;
         let is_split = plan.exists(|node| Ok(node.is::<DistributedExec>())).ok()?;
         let is_wanted = settings::forces_workers(state.config()) || gain::gains(&plan, listed);
-        if !is_wanted || plan.exists(has_unstated_order).ok()? {
+        if !is_wanted
+            || plan.exists(has_unstated_order).ok()?
+            || plan.exists(has_unstated_option).ok()?
+        {
             return None;
         }
         let plan = with_interruptible_head(without_lone_broadcasts(plan).ok()?).ok()?;
@@ -151,6 +159,22 @@ fn has_unstated_order(node: &Plan) -> datafusion::error::Result<bool> {
     let stated = input.properties().output_ordering().cloned();
     let known = EquivalenceProperties::new_with_orderings(input.schema(), stated);
     Ok(!known.ordering_satisfy_requirement(required.into_single())?)
+}
+
+/// Whether it is a window with a call such as `lag` that ignores nulls, or that has been reversed to
+/// suit its input's order. DataFusion serializes neither, and shows them only in its debug text.
+fn has_unstated_option(node: &Plan) -> datafusion::error::Result<bool> {
+    let calls = match node.downcast_ref::<BoundedWindowAggExec>() {
+        Some(window) => window.window_expr(),
+        None => node
+            .downcast_ref()
+            .map_or(&[][..], WindowAggExec::window_expr),
+    };
+    let mut calls = calls.iter().filter_map(|call| call.as_any().downcast_ref());
+    Ok(calls.any(|call: &StandardWindowExpr| {
+        let text = format!("{:?}", call.get_standard_func_expr());
+        !text.ends_with("is_reversed: false, ignore_nulls: false }")
+    }))
 }
 
 fn for_workers(state: &SessionState, workers: usize) -> datafusion::error::Result<SessionState> {
